@@ -1,0 +1,132 @@
+package job
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+)
+
+// Limits on a definition.
+const (
+	MaxName        = 128
+	MaxDescription = 1 << 10
+	// MaxPayload bounds a body or params, in bytes.
+	MaxPayload = 64 << 10
+	// MaxTimeout leaves a Lambda a minute of its fifteen to record the outcome.
+	MaxTimeout = 14 * time.Minute
+	MaxRetries = 100
+	MaxWait    = 24 * time.Hour
+)
+
+var (
+	errName     = problem.Template{Code: "name.invalid", Message: `"{value}" is not a valid name`, Fix: "use letters, digits, and . _ - after the first, in at most {limit} bytes"}
+	errNoName   = problem.Template{Code: "name.missing", Message: "a name is required", Fix: "add one, such as nightly-report"}
+	errTarget   = problem.Template{Code: "target.count", Message: "a job needs exactly one target, and this has {count}", Fix: "give one of http, lambda or sqs"}
+	errRange    = problem.Template{Code: "value.out_of_range", Message: "{value} is out of range", Fix: "use {min} to {max}"}
+	errChoice   = problem.Template{Code: "value.unknown", Message: `"{value}" is not known`, Fix: "use one of: {choices}"}
+	errSize     = problem.Template{Code: "value.too_large", Message: "{size} bytes is too long", Fix: "keep it within {limit} bytes"}
+	errEndFirst = problem.Template{Code: "timing.end_before_start", Message: "the end, {end}, is before the start, {start}", Fix: "swap them or remove one"}
+)
+
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`)
+
+// CheckName checks the name of a job, group, secret or the like.
+func CheckName(field, name string) problem.List {
+	switch {
+	case name == "":
+		return problem.List{errNoName.At(field, nil)}
+	case len(name) > MaxName || !namePattern.MatchString(name):
+		return problem.List{errName.At(field, problem.Args{"value": name, "limit": strconv.Itoa(MaxName)})}
+	}
+	return nil
+}
+
+// CheckSize refuses text of more than limit bytes.
+func CheckSize(field, text string, limit int) problem.List {
+	if len(text) <= limit {
+		return nil
+	}
+	return problem.List{errSize.At(field, problem.Args{"size": strconv.Itoa(len(text)), "limit": strconv.Itoa(limit)})}
+}
+
+// CheckChoice refuses a value that is not one of the choices.
+func CheckChoice[T ~string](field string, value T, choices ...T) problem.List {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	names := make([]string, len(choices))
+	for i, c := range choices {
+		names[i] = string(c)
+	}
+	return problem.List{errChoice.At(field, problem.Args{"value": string(value), "choices": strings.Join(names, ", ")})}
+}
+
+// CheckCount refuses a number outside low to high.
+func CheckCount(field string, n, low, high int) problem.List {
+	if n >= low && n <= high {
+		return nil
+	}
+	return problem.List{errRange.At(field, problem.Args{"value": strconv.Itoa(n), "min": strconv.Itoa(low), "max": strconv.Itoa(high)})}
+}
+
+// CheckDuration refuses a duration outside low to high.
+func CheckDuration(field string, d Duration, low, high time.Duration) problem.List {
+	if d.Std() >= low && d.Std() <= high {
+		return nil
+	}
+	return problem.List{errRange.At(field, problem.Args{"value": d.String(), "min": Duration(low).String(), "max": Duration(high).String()})}
+}
+
+// Check returns every fault of d that shows without a clock or a store. The target checks its own fields.
+func (d Definition) Check() problem.List {
+	d = d.WithDefaults()
+	return slices.Concat(
+		CheckName("name", d.Name),
+		CheckName("group", d.Group),
+		CheckSize("description", d.Description, MaxDescription),
+		d.Timing.check(),
+		d.Target.check(),
+		d.Policy.check(),
+	)
+}
+
+func (t Timing) check() problem.List {
+	_, err := t.parse()
+	faults := slices.Concat(problem.All(err), CheckDuration("jitter", t.Jitter, 0, MaxWait))
+	if !t.EndAt.IsZero() && t.EndAt.Before(t.StartAt) {
+		faults = append(faults, errEndFirst.At("end_at", problem.Args{"start": t.StartAt.Format(time.RFC3339), "end": t.EndAt.Format(time.RFC3339)}))
+	}
+	return faults
+}
+
+func (t Target) check() problem.List {
+	count := 0
+	for _, set := range []bool{t.HTTP != nil, t.Lambda != nil, t.SQS != nil} {
+		if set {
+			count++
+		}
+	}
+	if count != 1 {
+		return problem.List{errTarget.At("http", problem.Args{"count": strconv.Itoa(count)})}
+	}
+	return nil
+}
+
+func (p Policy) check() problem.List {
+	faults := slices.Concat(
+		CheckDuration("timeout", p.Timeout, 10*time.Millisecond, MaxTimeout),
+		CheckCount("retries", *p.Retries, 0, MaxRetries),
+		CheckDuration("backoff", p.Backoff, 100*time.Millisecond, MaxWait),
+		CheckDuration("max_backoff", p.MaxBackoff, p.Backoff.Std(), MaxWait),
+		CheckChoice("overlap", p.Overlap, OverlapSkip, OverlapQueue, OverlapReplace, OverlapAllow),
+		CheckChoice("catch_up", p.CatchUp, CatchUpOnce, CatchUpSkip, CatchUpAll),
+	)
+	if p.MaxLateness != 0 {
+		faults = append(faults, CheckDuration("max_lateness", p.MaxLateness, time.Second, 30*MaxWait)...)
+	}
+	return faults
+}
