@@ -18,7 +18,13 @@ type batch struct {
 	done  chan struct{}
 }
 
-// batcher gathers the steps that arrive during one transaction into the next. It never waits for more.
+// run carries out the steps in one transaction and answers their callers.
+func (b *batch) run(c *conn, begin string) {
+	b.err = c.transact(begin, b.steps)
+	close(b.done)
+}
+
+// batcher gathers the steps that arrive during one transaction into the next.
 type batcher struct {
 	mu      sync.Mutex
 	waiting []*batch
@@ -53,23 +59,32 @@ func (b *batcher) join(s step) *batch {
 	}
 	if n := len(b.waiting); n == 0 || len(b.waiting[n-1].steps) == maxBatch {
 		b.waiting = append(b.waiting, &batch{done: make(chan struct{})})
-		signal(b.wake)
+		select {
+		case b.wake <- struct{}{}:
+		default:
+		}
 	}
 	last := b.waiting[len(b.waiting)-1]
 	last.steps = append(last.steps, s)
 	return last
 }
 
-// serve runs each batch on c, until close has been called and none is left.
-// It calls between after each, once the callers have their answer.
-func (b *batcher) serve(c *conn, begin string, between func()) {
+// batches yields each batch in turn, until close has been called and none is left.
+func (b *batcher) batches(yield func(*batch) bool) {
 	for range b.wake {
 		for next := b.next(); next != nil; next = b.next() {
-			next.err = c.transact(begin, next.steps)
-			close(next.done)
-			between()
+			if !yield(next) {
+				return
+			}
 		}
 	}
+}
+
+// filling reports whether the next batch has steps and room for more.
+func (b *batcher) filling() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.waiting) > 0 && len(b.waiting[0].steps) < maxBatch
 }
 
 func (b *batcher) next() *batch {
@@ -88,11 +103,4 @@ func (b *batcher) close() {
 	defer b.mu.Unlock()
 	b.closed = true
 	close(b.wake)
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

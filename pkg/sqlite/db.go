@@ -19,7 +19,7 @@ import (
 
 const (
 	// pageSize is small because each job's new run dirties an index page of its own, which is logged whole.
-	pageSize = 1024
+	pageSize = 2048
 	// busyTimeout is how long a write waits for another process's.
 	busyTimeout = 30 * time.Second
 	// scanners is the number of connections for ranges, lookups and polls.
@@ -27,7 +27,13 @@ const (
 
 	// Page caches, in KiB. A reader's is emptied by every commit, so only the writer's is worth much.
 	writerCache = 4096
+	getterCache = 1024
 	readerCache = 256
+
+	// A commit costs as much CPU as a dozen writes. So after one that busyWrites callers shared, with more
+	// already waiting, the next begins no sooner than commitGap after it. A lone write never waits.
+	busyWrites = 4
+	commitGap  = 4 * time.Millisecond
 )
 
 // ErrClosed is returned by calls made after Close.
@@ -64,9 +70,11 @@ func (db *DB) start(path string) error {
 	if err := create(path); err != nil {
 		return err
 	}
-	open := func(wait time.Duration, cache int, pragmas ...string) (*conn, error) {
+	// As durable as fsync, and cheaper. It is refused only where the system has no such call.
+	_, _ = sqlite.Fdatasync(true)
+	open := func(cache int, pragmas ...string) (*conn, error) {
 		c, err := connect("file:"+url.PathEscape(path), append([]string{
-			fmt.Sprint("busy_timeout = ", wait.Milliseconds()),
+			fmt.Sprint("busy_timeout = ", busyTimeout.Milliseconds()),
 			fmt.Sprint("cache_size = -", cache),
 			"synchronous = FULL",
 			"fullfsync = ON", // on macOS, fsync alone leaves data in the drive's cache
@@ -77,7 +85,7 @@ func (db *DB) start(path string) error {
 		}
 		return c, err
 	}
-	writer, err := open(busyTimeout, writerCache,
+	writer, err := open(writerCache,
 		fmt.Sprint("page_size = ", pageSize), "wal_autocheckpoint = 0", fmt.Sprint("journal_size_limit = ", 2*logPages*pageSize))
 	if err != nil {
 		return err
@@ -85,25 +93,40 @@ func (db *DB) start(path string) error {
 	if err := useLog(writer); err != nil {
 		return err
 	}
-	copier, err := open(busyTimeout, readerCache, fmt.Sprint("busy_timeout = ", restartWait.Milliseconds()))
+	copier, err := open(readerCache, fmt.Sprint("busy_timeout = ", restartWait.Milliseconds()))
 	if err != nil {
 		return err
 	}
-	getter, err := open(busyTimeout, readerCache, "query_only = ON")
+	getter, err := open(getterCache, "query_only = ON")
 	if err != nil {
 		return err
 	}
 	for range scanners {
-		c, err := open(busyTimeout, readerCache, "query_only = ON")
+		c, err := open(readerCache, "query_only = ON")
 		if err != nil {
 			return err
 		}
 		db.scanners <- c
 	}
 	db.checkpoints = checkpointer{writer: writer, copier: copier}
-	db.serving.Go(func() { db.writes.serve(writer, "BEGIN IMMEDIATE", db.checkpoints.advance) })
-	db.serving.Go(func() { db.gets.serve(getter, "BEGIN", func() {}) })
+	db.serving.Go(func() { db.serveWrites(writer) })
+	db.serving.Go(func() {
+		for b := range db.gets.batches {
+			b.run(getter, "BEGIN")
+		}
+	})
 	return nil
+}
+
+func (db *DB) serveWrites(writer *conn) {
+	for b := range db.writes.batches {
+		began := time.Now()
+		b.run(writer, "BEGIN IMMEDIATE")
+		db.checkpoints.advance()
+		if len(b.steps) >= busyWrites && db.writes.filling() {
+			time.Sleep(commitGap - time.Since(began))
+		}
+	}
 }
 
 // creating keeps this process from locking a new file before create has closed it: closing drops POSIX locks.
