@@ -1,0 +1,64 @@
+package awstarget
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+
+	"github.com/aws/aws-sdk-go-v2/service/lambda"
+	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
+	"github.com/secondhand-scheduler/secondhand/pkg/target"
+)
+
+func (c *Caller) invoke(ctx context.Context, call job.Call) job.Outcome {
+	function, faults := c.functions.resolve(call.Job.Lambda.Function)
+	if faults != nil {
+		return refusal(faults)
+	}
+	event, err := target.EncodeEnvelope(call)
+	if err != nil {
+		return refusal(err)
+	}
+	result, err := c.lambda.Invoke(ctx, &lambda.InvokeInput{
+		FunctionName:   &call.Job.Lambda.Function,
+		InvocationType: types.InvocationTypeRequestResponse,
+		Payload:        event,
+	}, func(o *lambda.Options) { o.Region = function.region })
+	if err != nil {
+		return failure(err)
+	}
+	// The status is left out: it is 200 even when the function failed.
+	out := job.Outcome{OK: result.FunctionError == nil, Response: string(result.Payload)}
+	if !out.OK {
+		out.Error = "the function failed (" + *result.FunctionError + ")"
+		var report struct {
+			Message string `json:"errorMessage"`
+		}
+		if json.Unmarshal(result.Payload, &report) == nil && report.Message != "" {
+			out.Error += ": " + report.Message
+		}
+	}
+	return out
+}
+
+// maxAnswer is all that is read of an answer. The SDK would hold a function's whole 6 MB, for each of many calls.
+const maxAnswer = 64 << 10
+
+type shortBodies struct{ client *outbound.Client }
+
+func (s shortBodies) Do(req *http.Request) (*http.Response, error) {
+	resp, err := s.client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	resp.ContentLength = min(resp.ContentLength, maxAnswer)
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(resp.Body, maxAnswer), resp.Body}
+	return resp, nil
+}

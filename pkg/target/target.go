@@ -1,0 +1,87 @@
+// Package target checks and calls what jobs point at: an HTTP endpoint, a Lambda function or an SQS queue.
+package target
+
+import (
+	"context"
+	"strings"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+	"github.com/secondhand-scheduler/secondhand/pkg/secret"
+)
+
+// maxError bounds Outcome.Error, part of which the target chooses.
+const maxError = 400
+
+var errNoAWS = problem.Template{Code: "target.unavailable", Message: "this installation does not call AWS services", Fix: "use an http target, or ask the deployer to allow the function or queue"}
+
+// Caller serves some kinds of target.
+type Caller interface {
+	// Call makes at most one call, within ctx. Targets cuts the outcome's text to size.
+	Call(ctx context.Context, call job.Call) job.Outcome
+	// Check returns problems for a target that can never be called.
+	Check(ctx context.Context, d job.Definition) error
+}
+
+// Config holds what targets need.
+type Config struct {
+	Client  *outbound.Client
+	Secrets *secret.Vault
+	// AWS serves Lambda and SQS targets; see package awstarget. Nil refuses them.
+	AWS Caller
+}
+
+// Targets hands each job to the caller for its kind of target.
+type Targets struct{ http, aws Caller }
+
+// New returns the targets of an installation.
+func New(c Config) *Targets {
+	t := &Targets{http: httpCaller{client: c.Client, secrets: c.Secrets}, aws: c.AWS}
+	if t.aws == nil {
+		t.aws = noAWS{}
+	}
+	return t
+}
+
+func (t *Targets) caller(target job.Target) Caller {
+	if target.HTTP != nil {
+		return t.http
+	}
+	return t.aws
+}
+
+// Call makes one attempt, and never reaches the target twice. ctx carries the job's timeout.
+func (t *Targets) Call(ctx context.Context, call job.Call) job.Outcome {
+	out := t.caller(call.Job.Target).Call(ctx, call)
+	out.Error, out.Response = clip(out.Error, maxError), clip(out.Response, call.Keep)
+	return out
+}
+
+// Check returns a problem.List for a target that can never be called; d has its defaults and one target.
+// For an HTTP target it also creates the group's signing key, which the executor can read but not write.
+func (t *Targets) Check(ctx context.Context, d job.Definition) error {
+	return t.caller(d.Target).Check(ctx, d)
+}
+
+// clip returns valid UTF-8 of at most limit bytes.
+func clip(text string, limit int) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) <= limit {
+		return text
+	}
+	return strings.Clone(strings.ToValidUTF8(text[:limit], ""))
+}
+
+type noAWS struct{}
+
+func (n noAWS) Call(ctx context.Context, call job.Call) job.Outcome {
+	return job.Outcome{Error: n.Check(ctx, *call.Job).Error(), Permanent: true}
+}
+
+func (noAWS) Check(_ context.Context, d job.Definition) error {
+	if d.Lambda != nil {
+		return problem.List{errNoAWS.At("lambda.function", nil)}
+	}
+	return problem.List{errNoAWS.At("sqs.queue", nil)}
+}
