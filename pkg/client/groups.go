@@ -9,7 +9,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 )
 
-// CreateGroup creates a group. An existing one with the same title is returned; another title is a Conflict.
+// CreateGroup creates a group. An existing one is returned, unless another title is given, which is a Conflict.
 func (c *Client) CreateGroup(ctx context.Context, name, title string) (account.Group, error) {
 	return call[account.Group](ctx, c, request{method: http.MethodPost, path: v1("groups"), body: wire.NewGroup{Name: name, Title: title}})
 }

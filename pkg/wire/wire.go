@@ -21,7 +21,7 @@ type Health struct {
 
 // Apply saves many jobs, or none if one is bad.
 type Apply struct {
-	Jobs   []job.Definition `json:"jobs"`
+	Jobs   []job.Definition `json:"jobs" maxItems:"10000"`
 	DryRun bool             `json:"dry_run,omitempty" doc:"Report the changes without making them."`
 }
 
