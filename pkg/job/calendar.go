@@ -61,6 +61,11 @@ func (c *Calendar) Upcoming(after time.Time, n int) []time.Time {
 	return times
 }
 
+// Earliest returns the first time from t on at which the job's start time lets it fire.
+func (c *Calendar) Earliest(t time.Time) time.Time {
+	return c.slot(t.Add(-time.Second)).Add(time.Second + c.Offset)
+}
+
 // Ended reports whether t is past the job's end time.
 func (c *Calendar) Ended(t time.Time) bool { return !c.end.IsZero() && t.After(c.end) }
 

@@ -39,6 +39,19 @@ type Target struct {
 	SQS    *SQS    `json:"sqs,omitempty" yaml:"sqs,omitempty"`
 }
 
+// Payload returns the text that the target is sent, which a run's params replace.
+func (t Target) Payload() string {
+	switch {
+	case t.HTTP != nil:
+		return t.HTTP.Body
+	case t.Lambda != nil:
+		return t.Lambda.Params
+	case t.SQS != nil:
+		return t.SQS.Body
+	}
+	return ""
+}
+
 // HTTP is a request. In its URL, header values and body, ${secret:NAME} stands for a secret of the job's group.
 type HTTP struct {
 	URL     string            `json:"url" yaml:"url"`

@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/store"
+)
+
+const (
+	// renewal is how often a long call renews its lease.
+	renewal = lease / 3
+	// cancelCheck is how often a long call looks whether it was canceled.
+	cancelCheck = time.Second
+	// keptResponse is how much of a response goes in the log. With it a run's item stays under 1 KB.
+	keptResponse = 512
+)
+
+// The causes for which a call is cut short.
+var (
+	errTimedOut = errors.New("timed out")
+	errCanceled = errors.New("canceled")
+	errFenced   = errors.New("lease lost")
+)
+
+// attempt calls the target for a run that the worker has claimed, and records the outcome.
+func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *spec) error {
+	mine := w.unsure.owner
+	change := func(change func(*run)) func(context.Context) error {
+		return func(ctx context.Context) error {
+			return w.changeRun(ctx, r, func(r *run) bool {
+				owned := r.ownedBy(mine)
+				if owned {
+					change(r)
+				}
+				return owned
+			})
+		}
+	}
+
+	inTime := w.sleep(ctx, r.Value.due(), nil)
+	if inTime && w.now() > r.Value.last().Seen.add(renewal) {
+		// The claim was slow to land, and may have been declared lost meanwhile.
+		if err := change(func(r *run) { r.touch(w.now(), w.now()) })(ctx); err != nil || !r.Value.ownedBy(mine) {
+			return err
+		}
+	}
+	w.unsure, w.Polls = claim{}, 0
+	started := w.now()
+	if !inTime || r.Value.Cancel != "" || r.Value.tooLate(s.Job.Policy, started) || started >= r.Value.last().Seen.add(lease) {
+		return w.persist(ctx, change(func(r *run) { r.release(w.now()) }))
+	}
+
+	ending, outcome := w.call(ctx, r.Value, s, started)
+	ended := w.now()
+	err := w.persist(ctx, change(func(r *run) {
+		r.touch(started, ended)
+		r.finish(ending, outcome, s.Job.Policy, ended)
+	}))
+	if ending != job.EndSucceeded {
+		w.cfg.Log.Warn("an attempt failed", "job", s.Job.Ref().String(), "run", r.Value.Key.id(), "outcome", ending, "error", outcome.Error)
+	}
+	if err != nil || r.Value.Key != w.key {
+		return err
+	}
+	w.State = r.Value.State
+	// After a quick call the head in hand is fresh enough to settle by, which saves a read.
+	if r.Value.State.Final() && (ended-started).span() <= slowCall {
+		return w.settle(ctx, h, r)
+	}
+	return nil
+}
+
+func (e *Engine) call(ctx context.Context, r run, s *spec, started millis) (job.Ending, job.Outcome) {
+	callCtx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	callCtx, stop := context.WithTimeoutCause(callCtx, s.Job.Timeout.Std(), errTimedOut)
+	defer stop()
+
+	// Only a call that turns out slow gets a goroutine to keep its lease.
+	kept := make(chan struct{})
+	keeper := time.AfterFunc(slowCall, func() {
+		defer close(kept)
+		e.keep(callCtx, cancel, r, started)
+	})
+	outcome := e.cfg.Targets.Call(callCtx, job.Call{
+		Job: &s.Job, Run: r.Key.id(), Attempt: len(r.Attempts), AttemptID: r.attemptID(len(r.Attempts) - 1),
+		Origin: r.Key.origin(), PlannedAt: r.Key.Planned.time(), IdempotencyKey: e.installation + "-" + string(r.Key.id()),
+		Params: r.Params, Keep: keptResponse,
+	})
+	cause := context.Cause(callCtx)
+	if cancel(nil); !keeper.Stop() {
+		<-kept
+	}
+
+	switch {
+	case outcome.OK:
+		return job.EndSucceeded, outcome
+	case cause == nil:
+		return job.EndFailed, outcome
+	case errors.Is(cause, errTimedOut):
+		return job.EndTimedOut, job.Outcome{Error: fmt.Sprintf("no answer within the timeout of %s", s.Job.Timeout)}
+	case errors.Is(cause, errCanceled):
+		return job.EndCanceled, job.Outcome{Error: "the call was canceled"}
+	case errors.Is(cause, errFenced):
+		return job.EndLost, job.Outcome{Error: "the call was given up because its lease could not be renewed"}
+	}
+	return job.EndLost, job.Outcome{Error: "the scheduler was stopped during the call"}
+}
+
+// keep renews a running attempt's lease until ctx ends, and cuts the call short if it is canceled or fenced.
+func (e *Engine) keep(ctx context.Context, cut context.CancelCauseFunc, claimed run, started millis) {
+	mine := claimed.last().Owner
+	fence := time.AfterFunc(e.until(claimed.last().Seen.add(lease)), func() { cut(errFenced) })
+	defer fence.Stop()
+	if err := e.markSlow(ctx, claimed.Key.Job); err != nil && ctx.Err() == nil {
+		e.cfg.Log.Warn("a slow job stays in the fast lane", "job", claimed.Key.Job, "error", err)
+	}
+	for e.sleep(ctx, e.now().add(cancelCheck), nil) {
+		stored, err := store.Get[run](ctx, e.store, claimed.Key.item())
+		if err != nil {
+			continue
+		}
+		r := &stored
+		if !r.Exists() {
+			r = unsaved(claimed)
+		}
+		err = e.changeRun(ctx, r, func(r *run) bool {
+			due := r.ownedBy(mine) && e.now() >= r.last().Seen.add(renewal)
+			if due {
+				r.touch(started, e.now())
+			}
+			return due
+		})
+		switch {
+		case err != nil:
+		case !r.Value.ownedBy(mine):
+			cut(errFenced)
+		case r.Value.Cancel != "":
+			cut(errCanceled)
+		default:
+			fence.Reset(e.until(r.Value.last().Seen.add(lease)))
+		}
+	}
+}
+
+func (e *Engine) markSlow(ctx context.Context, id job.ID) error {
+	h, err := e.head(ctx, id)
+	if err != nil {
+		return err
+	}
+	return e.amendHead(ctx, h, func(h *head) error {
+		if h.Slow > 0 {
+			return store.ErrUnchanged
+		}
+		h.Slow = quickCalls
+		return nil
+	})
+}

@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+)
+
+// verdict is what to do with the oldest fire that a job owes. The zero value is to wait.
+type verdict struct {
+	state  job.State
+	reason job.Reason
+}
+
+// decide judges a fire by its job's rules. It touches nothing.
+func decide(f fire, ahead front, outages []outage, now millis) verdict {
+	v := judge(f, ahead, outages, now)
+	// Until the planned second the run ahead may yet end, so only a start can be settled early.
+	if v.state != job.Running && now < f.at.millis() {
+		return verdict{}
+	}
+	return v
+}
+
+func judge(f fire, ahead front, outages []outage, now millis) verdict {
+	p := f.era.spec.Job.Policy
+	catchingUp, missed := f.caught(outages)
+	switch {
+	case f.era.Mode == dropped || missed:
+		return verdict{job.Missed, job.ReasonOutage}
+	case f.era.Mode == stopped:
+		return verdict{job.Skipped, job.ReasonPaused}
+	case (&run{Key: runKey{Planned: f.at}}).tooLate(p, now):
+		return verdict{job.Missed, job.ReasonTooLate}
+	case p.Overlap == job.OverlapAllow:
+		return verdict{state: job.Running}
+	}
+
+	// A skip is for good, so it needs proof that the run ahead was alive, not just a lease.
+	collides := !catchingUp && ahead.run.overlaps(f.at, now, p.Overlap != job.OverlapSkip)
+	switch {
+	case collides && p.Overlap == job.OverlapSkip:
+		return verdict{job.Skipped, job.ReasonOverlap}
+	case len(ahead.line) == 0:
+		return verdict{state: job.Running}
+	case !collides:
+		return verdict{}
+	case len(ahead.line) > MaxQueued:
+		return verdict{job.Skipped, job.ReasonQueueFull}
+	}
+	return verdict{job.Queued, job.ReasonOverlap}
+}
+
+// caught reports whether the fire fell in an outage, and if so whether its job's catch-up rule leaves it out.
+func (f fire) caught(outages []outage) (inOutage, missed bool) {
+	for _, o := range outages {
+		if f.at > o.From && f.at <= o.Through {
+			return true, f.era.count(f.at-1, min(o.Through, f.through)) > caughtUp(f.era.spec.Job.CatchUp)
+		}
+	}
+	return false, false
+}

@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/schedule"
+	"github.com/secondhand-scheduler/secondhand/pkg/store"
+)
+
+// shownFires is how many coming fires a job is shown with.
+const shownFires = 5
+
+// Job returns a job.
+func (e *Engine) Job(ctx context.Context, ref job.Ref) (job.Job, error) {
+	n, err := e.find(ctx, ref)
+	if err != nil {
+		return job.Job{}, err
+	}
+	return n.head.Value.view(e.now()), nil
+}
+
+// Pause stops a job's fires and pending retries. An attempt that is running goes on.
+func (e *Engine) Pause(ctx context.Context, ref job.Ref) (job.Job, error) {
+	return e.setPaused(ctx, ref, true)
+}
+
+// Resume schedules a paused job again, from now on.
+func (e *Engine) Resume(ctx context.Context, ref job.Ref) (job.Job, error) {
+	return e.setPaused(ctx, ref, false)
+}
+
+func (e *Engine) setPaused(ctx context.Context, ref job.Ref, paused bool) (job.Job, error) {
+	n, err := e.find(ctx, ref)
+	if err != nil {
+		return job.Job{}, err
+	}
+	err = e.changeHead(ctx, n.head, func(h *head) error {
+		if !h.exists() {
+			return noJob(ref)
+		}
+		if h.paused() == paused {
+			return store.ErrUnchanged
+		}
+		h.begin(h.current().spec, paused, e.now())
+		return nil
+	})
+	if err == nil {
+		err = e.queueNear(ctx, []*headRecord{n.head})
+	}
+	if err == nil && paused {
+		_, err = e.front(ctx, &n.head.Value, nil) // ends the runs that wait, so that they show as ended
+	}
+	if err != nil {
+		return job.Job{}, err
+	}
+	return n.head.Value.view(e.now()), nil
+}
+
+// Delete removes a job and frees its name. Its runs stay until they expire.
+func (e *Engine) Delete(ctx context.Context, ref job.Ref) error {
+	n, err := e.find(ctx, ref)
+	if err != nil {
+		return err
+	}
+	err = e.amendHead(ctx, n.head, func(h *head) error {
+		if h.Deleted {
+			return store.ErrUnchanged
+		}
+		h.begin(h.current().spec, true, e.now())
+		h.Deleted = true
+		h.Stops++ // also for a job that was paused already
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	e.retireSpec(ctx, n.name.Value, n.head.Value.current().spec)
+	if err := e.store.Delete(ctx, n.name.Key, n.name.Version); !errors.Is(err, store.ErrConflict) {
+		return err
+	}
+	return nil
+}
+
+// finished reports whether a schedule has no fire left.
+func finished(c *job.Calendar, now millis) bool {
+	if c.Kind() == schedule.Delay {
+		return c.Ended(c.Earliest(now.time()))
+	}
+	_, more := c.Next(now.time())
+	return !more
+}
+
+func (h *head) view(now millis) job.Job {
+	current := h.current()
+	calendar := current.spec.calendar
+	j := job.Job{
+		ID: h.ID, Definition: h.definition(), Revision: h.Revision, Status: job.StatusScheduled,
+		ScheduleWords: calendar.Words(), Next: []time.Time{}, CreatedAt: h.Created.time(), UpdatedAt: h.Updated.time(),
+	}
+	switch {
+	case h.paused():
+		j.Status = job.StatusPaused
+	case calendar.Kind() == schedule.Manual:
+		j.Status = job.StatusManual
+	case finished(calendar, now), current.delayed() && calendar.Ended(current.At.time()):
+		j.Status = job.StatusFinished
+	}
+	for at, ok := current.next(now.second(), lastSecond); ok && len(j.Next) < shownFires; at, ok = current.next(at, lastSecond) {
+		j.Next = append(j.Next, at.time())
+	}
+	return j
+}

@@ -1,0 +1,199 @@
+package engine
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+)
+
+const (
+	// lease is how long an attempt is believed in after its last sign of life.
+	lease = 12 * time.Second
+	// skew is the difference between two clocks that we allow for before calling an attempt lost.
+	skew = 2 * time.Second
+	// fullAttempts is how many of a run's last attempts keep their response, to bound the item.
+	fullAttempts = 10
+)
+
+// run is the stored form of a run. Its methods are the run's state machine, and touch nothing else.
+type run struct {
+	Key      runKey     `cbor:"1,keyasint"`
+	Spec     specID     `cbor:"2,keyasint"`
+	State    job.State  `cbor:"3,keyasint"`
+	Reason   job.Reason `cbor:"4,keyasint,omitempty"`
+	Attempts []attempt  `cbor:"5,keyasint,omitempty"`
+	// Lag is the part of the time since the planned second that the scheduler lost, and the job did not use.
+	Lag     millis `cbor:"6,keyasint,omitempty"`
+	RetryAt millis `cbor:"7,keyasint,omitempty"`
+	Ended   millis `cbor:"8,keyasint,omitempty"`
+	// Keep is the earliest that the run's item can expire.
+	Keep second `cbor:"9,keyasint"`
+	// Stops is the head's count when the run was admitted.
+	Stops  int     `cbor:"10,keyasint,omitempty"`
+	Params *string `cbor:"11,keyasint,omitempty"`
+	// Waited marks a run that is queued behind the user's own work, so that the wait is no lag.
+	Waited bool `cbor:"12,keyasint,omitempty"`
+	// Cancel asks the owner of the running attempt to end it, for this reason.
+	Cancel job.Reason `cbor:"13,keyasint,omitempty"`
+	// Fires and Through are set when the run stands for a stretch of missed fires.
+	Fires   int    `cbor:"14,keyasint,omitempty"`
+	Through second `cbor:"15,keyasint,omitempty"`
+}
+
+// owner is the random token by which a worker knows its own claim.
+type owner uint64
+
+type attempt struct {
+	Owner   owner  `cbor:"1,keyasint,omitempty"`
+	Started millis `cbor:"2,keyasint"`
+	// Seen is the last sign of life, and then the end.
+	Seen     millis     `cbor:"3,keyasint"`
+	Ending   job.Ending `cbor:"4,keyasint,omitempty"`
+	Status   int        `cbor:"5,keyasint,omitempty"`
+	Error    string     `cbor:"6,keyasint,omitempty"`
+	Response string     `cbor:"7,keyasint,omitempty"`
+	// ID is stored only where the run's key does not give it.
+	ID job.AttemptID `cbor:"8,keyasint,omitempty"`
+}
+
+func (r *run) exists() bool { return r.State != "" }
+
+func (r *run) live() bool { return r.exists() && !r.State.Final() }
+
+func (r *run) last() *attempt { return &r.Attempts[len(r.Attempts)-1] }
+
+func (r *run) ownedBy(o owner) bool { return r.State == job.Running && r.last().Owner == o }
+
+// due is when a queued or retrying run may start.
+func (r *run) due() millis { return max(r.Key.Planned.millis(), r.RetryAt) }
+
+// deadline is when a running attempt is lost.
+func (r *run) deadline() millis { return r.last().Seen.add(lease + skew) }
+
+func (r *run) start(o owner, id job.AttemptID, now millis) {
+	now = max(now, r.due())
+	switch {
+	case r.State == job.Retrying:
+		r.Lag += now - r.RetryAt
+	case !r.Waited:
+		r.Lag = now - r.due()
+	}
+	if old := len(r.Attempts) - fullAttempts; old >= 0 {
+		r.Attempts[old].Response = ""
+	}
+	r.Attempts = append(r.Attempts, attempt{Owner: o, ID: id, Started: now, Seen: now})
+	r.State, r.Reason, r.RetryAt = job.Running, "", 0
+}
+
+// touch records a sign of life from a call that began at started.
+func (r *run) touch(started, now millis) {
+	a := r.last()
+	r.Lag += started - a.Started
+	a.Started, a.Seen = started, max(now, started)
+}
+
+// release takes back a claim whose target was never called.
+func (r *run) release(now millis) {
+	r.Attempts = r.Attempts[:len(r.Attempts)-1]
+	if r.State = job.Queued; len(r.Attempts) > 0 {
+		r.State, r.RetryAt = job.Retrying, now
+	}
+	if r.Cancel != "" {
+		r.end(job.Canceled, r.Cancel, now)
+	}
+}
+
+func (r *run) end(state job.State, reason job.Reason, now millis) {
+	r.State, r.Reason, r.Ended, r.RetryAt, r.Cancel = state, reason, now, 0, ""
+}
+
+// finish ends the running attempt, and decides whether another follows.
+func (r *run) finish(ending job.Ending, o job.Outcome, p job.Policy, now millis) {
+	a := r.last()
+	a.Owner, a.Ending, a.Status, a.Error, a.Response = 0, ending, o.Status, o.Error, o.Response
+	switch {
+	case ending == job.EndSucceeded:
+		r.end(job.Succeeded, "", now)
+	case r.Cancel != "":
+		r.end(job.Canceled, r.Cancel, now)
+	case o.Permanent || len(r.Attempts) > *p.Retries:
+		r.end(job.Failed, "", now)
+	default:
+		r.State, r.RetryAt = job.Retrying, now.add(max(r.retryWait(p), min(o.RetryAfter, job.MaxWait)))
+	}
+}
+
+// retryWait doubles with each attempt. Its jitter of under a half keeps the waits growing.
+func (r *run) retryWait(p job.Policy) time.Duration {
+	wait := p.Backoff.Std()
+	for n := 1; n < len(r.Attempts) && wait < p.MaxBackoff.Std(); n++ {
+		wait *= 2
+	}
+	jitter := time.Duration(hashOf(string(r.Key.id()), strconv.Itoa(len(r.Attempts))) % uint64(wait/2))
+	return min(wait+jitter, p.MaxBackoff.Std())
+}
+
+// cancel ends a waiting run, or asks a running one to end. It reports whether that changed anything.
+func (r *run) cancel(reason job.Reason, now millis) bool {
+	switch {
+	case !r.live() || r.Cancel != "":
+		return false
+	case r.State == job.Running:
+		r.Cancel = reason
+	default:
+		r.end(job.Canceled, reason, now)
+	}
+	return true
+}
+
+func (r *run) tooLate(p job.Policy, at millis) bool {
+	return p.MaxLateness != 0 && r.Key.scheduled() && at > r.Key.Planned.millis().add(p.MaxLateness.Std())
+}
+
+// lapse makes the changes that need no worker: losing a silent attempt, and ending a run that may not go on.
+// It reports whether it made any.
+func (r *run) lapse(h *head, p job.Policy, now millis) bool {
+	lost := r.State == job.Running && now > r.deadline()
+	if lost {
+		r.Lag += now - r.last().Seen
+		r.finish(job.EndLost, job.Outcome{Error: "the process making this attempt stopped reporting; the target may or may not have been called"}, p, now)
+	}
+	switch {
+	case r.State != job.Queued && r.State != job.Retrying:
+		return lost
+	case r.Stops < h.Stops:
+		r.giveUp(job.Skipped, h.stopReason(), now)
+	case r.tooLate(p, max(now, r.due())):
+		r.giveUp(job.Missed, job.ReasonTooLate, now)
+	default:
+		return lost
+	}
+	return true
+}
+
+// giveUp ends a waiting run: as failed if an attempt has failed, and otherwise in the given state.
+func (r *run) giveUp(state job.State, reason job.Reason, now millis) {
+	if len(r.Attempts) > 0 {
+		state = job.Failed
+		r.Lag += now - r.last().Seen
+	}
+	r.end(state, reason, now)
+}
+
+// overlaps reports whether the run would have been going at t had the scheduler lost no time. Of a running
+// attempt it counts only the time until its last sign of life, unless trusting.
+func (r *run) overlaps(t second, now millis, trusting bool) bool {
+	var reached millis
+	switch {
+	case r.State == job.Running && trusting, r.State == job.Queued && r.Waited:
+		reached = now + 1
+	case r.State == job.Running:
+		reached = r.last().Seen
+	case r.State == job.Retrying:
+		reached = r.RetryAt
+	case r.State.Final() && len(r.Attempts) > 0:
+		reached = r.Ended
+	}
+	return reached-r.Lag > t.millis()
+}

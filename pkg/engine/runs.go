@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+	"github.com/secondhand-scheduler/secondhand/pkg/store"
+)
+
+// maxRequestKey bounds an idempotency key.
+const maxRequestKey = 256
+
+var (
+	errNoRun     = problem.Template{Kind: problem.NotFound, Code: "run.not_found", Message: `there is no run "{id}"`, Fix: "list the runs with `secondhand run list`"}
+	errNoAttempt = problem.Template{Kind: problem.NotFound, Code: "attempt.not_found", Message: "there is no attempt {id}", Fix: "take the id from a run's log"}
+	errKeyReused = problem.Template{Kind: problem.Conflict, Code: "request.key_reused", Message: "this idempotency key was used for run {id}, with other parameters", Fix: "use a new key for a new request"}
+)
+
+// RunRequest asks for a run outside the schedule.
+type RunRequest struct {
+	// Params, when set, replaces the target's body or params.
+	Params *string
+	// Key makes the request safe to repeat for a day. Without one, each request makes a run.
+	Key string
+}
+
+// receipt ties an idempotency key to its run.
+type receipt struct {
+	Run    runKey `cbor:"1,keyasint"`
+	Params string `cbor:"2,keyasint"`
+}
+
+func digest(text *string) string {
+	if text == nil {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(*text))
+	return hex.EncodeToString(sum[:16])
+}
+
+// RunNow queues a run, also of a paused job. Unless the job allows overlap, the run waits for its turn.
+func (e *Engine) RunNow(ctx context.Context, ref job.Ref, req RunRequest) (job.Run, error) {
+	faults := job.CheckSize("idempotency_key", req.Key, maxRequestKey)
+	if req.Params != nil {
+		faults = append(faults, job.CheckSize("params", *req.Params, job.MaxPayload)...)
+	}
+	if err := faults.Err(); err != nil {
+		return job.Run{}, err
+	}
+	n, err := e.find(ctx, ref)
+	if err != nil {
+		return job.Run{}, err
+	}
+	h := &n.head.Value
+	key, err := e.keyOfRequest(ctx, h.ID, req)
+	if err != nil {
+		return job.Run{}, err
+	}
+	seed := e.newRun(h, key, h.current().spec)
+	seed.Params = req.Params
+	r, err := e.sow(ctx, h, seed)
+	if err != nil {
+		return job.Run{}, err
+	}
+	return e.view(ctx, &r.Value)
+}
+
+func (e *Engine) keyOfRequest(ctx context.Context, id job.ID, req RunRequest) (runKey, error) {
+	key := runKey{Job: id, Planned: e.now().second(), Tag: tagOf(job.FromManual, rand.Uint64())}
+	if req.Key == "" {
+		return key, nil
+	}
+	r := store.Record[receipt]{
+		Meta:  store.Meta{Key: store.Key{Partition: "receipt#" + pad(int64(id)), Sort: digest(&req.Key)}, Expires: e.cfg.Now().Add(day)},
+		Value: receipt{key, digest(req.Params)},
+	}
+	mine := r
+	err := store.Change(ctx, e.store, &r, func(r *store.Record[receipt]) error {
+		if r.Exists() && !r.Expired(e.cfg.Now()) {
+			return store.ErrUnchanged
+		}
+		r.Expires, r.Value = mine.Expires, mine.Value
+		return nil
+	})
+	if err == nil && r.Value.Params != mine.Value.Params {
+		err = errKeyReused.At("idempotency_key", problem.Args{"id": string(r.Value.Run.id())})
+	}
+	return r.Value.Run, err
+}
+
+// sow makes a run that no schedule plans, unless it exists. Its slot holds a copy, so a crash cannot strand it.
+func (e *Engine) sow(ctx context.Context, h *head, seed run) (*runRecord, error) {
+	en := h.entry(seed.Key)
+	en.Seed = &seed
+	if err := e.watch(ctx, "", en); err != nil {
+		return nil, err
+	}
+	r := unsaved(seed)
+	return r, e.keepRun(ctx, h, r)
+}
+
+// Run returns a run with its log.
+func (e *Engine) Run(ctx context.Context, id job.RunID) (job.Run, error) {
+	r, err := e.mustFindRun(ctx, id)
+	if err != nil {
+		return job.Run{}, err
+	}
+	return e.view(ctx, &r.Value)
+}
+
+func (e *Engine) mustFindRun(ctx context.Context, id job.RunID) (*runRecord, error) {
+	if key, ok := parseRunID(id); ok {
+		if r, err := e.findRun(ctx, key); err != nil || e.visible(r) {
+			return r, err
+		}
+	}
+	return nil, errNoRun.At("id", problem.Args{"id": string(id)})
+}
+
+func (e *Engine) visible(r *runRecord) bool { return r.Value.exists() && !r.Expired(e.cfg.Now()) }
+
+// RunOfAttempt returns the run that an attempt belongs to.
+func (e *Engine) RunOfAttempt(ctx context.Context, id job.AttemptID) (job.Run, error) {
+	key, err := e.runOfAttempt(ctx, id)
+	if err != nil {
+		return job.Run{}, err
+	}
+	r, err := e.Run(ctx, key.id())
+	if errNoRun.Matches(err) || err == nil && !slices.ContainsFunc(r.Attempts, func(a job.Attempt) bool { return a.ID == id }) {
+		return job.Run{}, errNoAttempt.At("id", problem.Args{"id": strconv.FormatInt(int64(id), 10)})
+	}
+	return r, err
+}
+
+func (e *Engine) view(ctx context.Context, r *run) (job.Run, error) {
+	s, err := e.spec(ctx, r.Key.Job, r.Spec)
+	if errors.Is(err, errNoSpec) {
+		return job.Run{}, errNoRun.At("id", problem.Args{"id": string(r.Key.id())})
+	} else if err != nil {
+		return job.Run{}, err
+	}
+	v := job.Run{
+		ID: r.Key.id(), JobID: r.Key.Job, Job: s.Job.Name, Group: s.Job.Group, Revision: r.Spec.Revision,
+		Origin: r.Key.origin(), State: r.State, Reason: r.Reason, Message: r.Reason.Words(),
+		PlannedAt: r.Key.Planned.time(), Fires: r.Fires, PlannedThrough: r.Through.time(), Params: r.Params,
+		EndedAt: r.Ended.time(), RetryAt: r.RetryAt.time(), Attempts: make([]job.Attempt, len(r.Attempts)),
+	}
+	for i, a := range r.Attempts {
+		v.Attempts[i] = job.Attempt{ID: r.attemptID(i), Number: i + 1, Outcome: a.Ending, StartedAt: a.Started.time(), Status: a.Status, Error: a.Error, Response: a.Response}
+		if a.Ending != "" {
+			v.Attempts[i].EndedAt = a.Seen.time()
+		}
+	}
+	if len(r.Attempts) > 0 {
+		v.StartedAt = v.Attempts[0].StartedAt
+		if v.Message == "" {
+			v.Message = r.last().Error
+		}
+	}
+	return v, nil
+}
