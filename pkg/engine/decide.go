@@ -53,7 +53,7 @@ func judge(f fire, ahead front, outages []outage, now millis) verdict {
 func (f fire) caught(outages []outage) (inOutage, missed bool) {
 	for _, o := range outages {
 		if f.at > o.From && f.at <= o.Through {
-			return true, f.era.count(f.at-1, min(o.Through, f.through)) > caughtUp(f.era.spec.Job.CatchUp)
+			return true, f.head.count(f.at-1, o.Through) > caughtUp(f.era.spec.Job.CatchUp)
 		}
 	}
 	return false, false

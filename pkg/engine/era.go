@@ -76,6 +76,7 @@ type fire struct {
 	era *era
 	// through is the era's last second.
 	through second
+	head    *head
 }
 
 func (h *head) eraEnd(i int) second {
@@ -88,10 +89,18 @@ func (h *head) eraEnd(i int) second {
 func (h *head) fireAfter(after second) (fire, bool) {
 	for i := range h.Eras {
 		if at, ok := h.Eras[i].next(after, h.eraEnd(i)); ok {
-			return fire{at, &h.Eras[i], h.eraEnd(i)}, true
+			return fire{at, &h.Eras[i], h.eraEnd(i), h}, true
 		}
 	}
 	return fire{}, false
+}
+
+// count returns the number of fires in (after, through], over all eras.
+func (h *head) count(after, through second) (n int) {
+	for i := range h.Eras {
+		n += h.Eras[i].count(after, min(through, h.eraEnd(i)))
+	}
+	return n
 }
 
 // unqueuedAfter returns the next fire that needs a slot.

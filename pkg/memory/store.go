@@ -31,7 +31,7 @@ func NewStore() *Store {
 
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
-	if err := check(ctx, checkKey(key)); err != nil {
+	if err := check(ctx, key.Check()); err != nil {
 		return store.Item{}, err
 	}
 	s.mu.RLock()
@@ -41,7 +41,7 @@ func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
 
 // Put implements store.Store.
 func (s *Store) Put(ctx context.Context, item store.Item, expect store.Version) error {
-	if err := check(ctx, checkItem(item)); err != nil {
+	if err := check(ctx, item.Check()); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -61,7 +61,7 @@ func (s *Store) Put(ctx context.Context, item store.Item, expect store.Version) 
 
 // Delete implements store.Store.
 func (s *Store) Delete(ctx context.Context, key store.Key, expect store.Version) error {
-	if err := check(ctx, checkKey(key)); err != nil {
+	if err := check(ctx, key.Check()); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -77,7 +77,7 @@ func (s *Store) Delete(ctx context.Context, key store.Key, expect store.Version)
 
 // Range implements store.Store.
 func (s *Store) Range(ctx context.Context, r store.Range) ([]store.Item, error) {
-	if err := check(ctx, checkRange(r)); err != nil {
+	if err := check(ctx, r.Check()); err != nil {
 		return nil, err
 	}
 	s.mu.RLock()
@@ -91,7 +91,7 @@ func (s *Store) Range(ctx context.Context, r store.Range) ([]store.Item, error) 
 
 // Lookup implements store.Store.
 func (s *Store) Lookup(ctx context.Context, index store.Index, r store.Range) ([]store.Entry, error) {
-	if err := check(ctx, checkRange(r)); err != nil {
+	if err := check(ctx, r.Check()); err != nil {
 		return nil, err
 	}
 	if index >= store.Indexes {
@@ -121,36 +121,4 @@ func check(ctx context.Context, invalid error) error {
 		return invalid
 	}
 	return ctx.Err()
-}
-
-func checkKey(key store.Key) error {
-	if p, s := len(key.Partition), len(key.Sort); min(p, s) == 0 || max(p, s) > store.MaxKey {
-		return fmt.Errorf("key halves have %d and %d bytes; each must have 1 to %d", p, s, store.MaxKey)
-	}
-	return nil
-}
-
-func checkItem(item store.Item) error {
-	if len(item.Data) > store.MaxData {
-		return fmt.Errorf("item has %d bytes; the most is %d", len(item.Data), store.MaxData)
-	}
-	if item.Version == store.Absent || item.Version == store.Any {
-		return fmt.Errorf("version %d cannot be stored", item.Version)
-	}
-	for i, key := range item.Index {
-		if key == (store.Key{}) {
-			continue
-		}
-		if err := checkKey(key); err != nil {
-			return fmt.Errorf("index %d: %w", i, err)
-		}
-	}
-	return checkKey(item.Key)
-}
-
-func checkRange(r store.Range) error {
-	if r.Partition == "" || r.Limit <= 0 {
-		return fmt.Errorf("a range needs a partition and a positive limit, not %q and %d", r.Partition, r.Limit)
-	}
-	return nil
 }

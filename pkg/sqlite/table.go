@@ -31,7 +31,7 @@ func (db *DB) Table(name string) (*Table, error) {
 
 // Get implements store.Store. Concurrent calls share a read transaction, which begins after they all did.
 func (t *Table) Get(ctx context.Context, key store.Key) (store.Item, error) {
-	if err := checkKey(key); err != nil {
+	if err := key.Check(); err != nil {
 		return store.Item{}, err
 	}
 	item := &store.Item{Meta: store.Meta{Key: key}}
@@ -48,7 +48,7 @@ func (t *Table) load(c *conn, item *store.Item) error {
 
 // Put implements store.Store.
 func (t *Table) Put(ctx context.Context, item store.Item, expect store.Version) error {
-	if err := checkItem(item); err != nil {
+	if err := item.Check(); err != nil {
 		return err
 	}
 	item.Data = bytes.Clone(item.Data) // the write outlives a cancelled call
@@ -84,7 +84,7 @@ func (t *Table) put(c *conn, item *store.Item, expect store.Version) (*store.Con
 
 // Delete implements store.Store.
 func (t *Table) Delete(ctx context.Context, key store.Key, expect store.Version) error {
-	if err := checkKey(key); err != nil {
+	if err := key.Check(); err != nil {
 		return err
 	}
 	return t.write(ctx, func(c *conn) (*store.ConflictError, error) {
@@ -115,7 +115,7 @@ func (t *Table) write(ctx context.Context, apply func(*conn) (*store.ConflictErr
 
 // Range implements store.Store.
 func (t *Table) Range(ctx context.Context, r store.Range) ([]store.Item, error) {
-	if err := checkRange(r); err != nil {
+	if err := r.Check(); err != nil {
 		return nil, err
 	}
 	var items []store.Item
@@ -127,7 +127,7 @@ func (t *Table) Range(ctx context.Context, r store.Range) ([]store.Item, error) 
 
 // Lookup implements store.Store.
 func (t *Table) Lookup(ctx context.Context, index store.Index, r store.Range) ([]store.Entry, error) {
-	if err := checkRange(r); err != nil {
+	if err := r.Check(); err != nil {
 		return nil, err
 	}
 	if index >= store.Indexes {
@@ -138,36 +138,4 @@ func (t *Table) Lookup(ctx context.Context, index store.Index, r store.Range) ([
 		entries = append(entries, store.Entry{Sort: found.text(0), Item: store.Key{Partition: found.text(1), Sort: found.text(2)}})
 	}, bounds(r)...)
 	return entries, err
-}
-
-func checkKey(key store.Key) error {
-	if p, s := len(key.Partition), len(key.Sort); min(p, s) == 0 || max(p, s) > store.MaxKey {
-		return fmt.Errorf("key halves have %d and %d bytes; each must have 1 to %d", p, s, store.MaxKey)
-	}
-	return nil
-}
-
-func checkItem(item store.Item) error {
-	if len(item.Data) > store.MaxData {
-		return fmt.Errorf("item has %d bytes; the most is %d", len(item.Data), store.MaxData)
-	}
-	if item.Version == store.Absent || item.Version == store.Any {
-		return fmt.Errorf("version %d cannot be stored", item.Version)
-	}
-	for i, key := range item.Index {
-		if key == (store.Key{}) {
-			continue
-		}
-		if err := checkKey(key); err != nil {
-			return fmt.Errorf("index %d: %w", i, err)
-		}
-	}
-	return checkKey(item.Key)
-}
-
-func checkRange(r store.Range) error {
-	if r.Partition == "" || r.Limit <= 0 {
-		return fmt.Errorf("a range needs a partition and a positive limit, not %q and %d", r.Partition, r.Limit)
-	}
-	return nil
 }
