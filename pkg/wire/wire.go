@@ -73,7 +73,8 @@ type GroupChange struct {
 
 // Secret names a stored secret. Its value is never shown.
 type Secret struct {
-	Name string `json:"name"`
+	Name      string    `json:"name"`
+	UpdatedAt time.Time `json:"updated_at"`
 }
 
 // SecretValue sets a secret.

@@ -1,0 +1,201 @@
+package api_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/account"
+	"github.com/secondhand-scheduler/secondhand/pkg/client"
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+)
+
+// The callers, from least to most able in the group "team". The outsider is the admin of another group.
+const (
+	nobody = iota
+	outsider
+	viewer
+	operator
+	groupAdmin
+	admin
+)
+
+const jobBody = `{"group":"team","name":"ping","http":{"url":"http://127.0.0.1/ping"}}`
+
+// permissions has the least caller that each route takes. A route that is missing here fails the test.
+var permissions = map[string]struct {
+	least int
+	body  string
+	// hides marks a route whose refusal may be a 404.
+	hides bool
+}{
+	"get-health":       {least: nobody},
+	"sign-in":          {least: nobody, body: `{"user":"admin","password":"` + password + `"}`},
+	"sign-out":         {least: outsider},
+	"change-password":  {least: outsider, body: `{"current_password":"` + password + `","new_password":"` + password + `"}`},
+	"get-me":           {least: outsider},
+	"preview-schedule": {least: outsider},
+	"list-groups":      {least: outsider},
+
+	"list-jobs":        {least: viewer},
+	"get-job":          {least: viewer},
+	"list-runs":        {least: viewer},
+	"get-run":          {least: viewer, hides: true},
+	"get-attempt":      {least: viewer, hides: true},
+	"get-daily-report": {least: viewer},
+	"get-group":        {least: viewer},
+
+	"create-job":   {least: operator, body: jobBody},
+	"put-job":      {least: operator, body: jobBody},
+	"apply-jobs":   {least: operator, body: `{"jobs":[` + jobBody + `]}`},
+	"delete-job":   {least: operator},
+	"pause-job":    {least: operator},
+	"resume-job":   {least: operator},
+	"run-job":      {least: operator},
+	"list-secrets": {least: operator},
+
+	"put-group":          {least: groupAdmin, body: `{"title":"Team"}`},
+	"put-secret":         {least: groupAdmin, body: `{"value":"v"}`},
+	"delete-secret":      {least: groupAdmin},
+	"get-signing-key":    {least: groupAdmin},
+	"rotate-signing-key": {least: groupAdmin},
+	"create-key":         {least: groupAdmin, body: `{"name":"k","grants":[{"group":"team","role":"viewer"}]}`},
+	"delete-key":         {least: groupAdmin, hides: true},
+	"list-keys":          {least: groupAdmin},
+
+	"create-group": {least: admin, body: `{"name":"new"}`},
+	"delete-group": {least: admin},
+	"create-user":  {least: admin, body: `{"name":"new","password":"` + password + `"}`},
+	"list-users":   {least: admin},
+	"get-user":     {least: admin},
+	"update-user":  {least: admin, body: `{"grants":[]}`},
+	"delete-user":  {least: admin},
+}
+
+// allowedRefusals are what a permitted call meets here: keys have no session, and the group has a job.
+var allowedRefusals = map[string]problem.Code{"sign-out": "session.required", "change-password": "session.required", "delete-group": "group.not_empty"}
+
+type operation struct {
+	line        string
+	OperationID string
+	Security    []map[string][]string
+	Parameters  []struct{ Name, In string }
+}
+
+func (f *fixture) operations() (all []operation) {
+	var document struct {
+		Paths map[string]map[string]operation
+	}
+	f.ok(json.Unmarshal(must(f.root.OpenAPI(ctx)), &document))
+	for path, methods := range document.Paths {
+		for method, op := range methods {
+			op.line = strings.ToUpper(method) + " " + path
+			all = append(all, op)
+		}
+	}
+	// The user is deleted last, as making one is slow.
+	slices.SortFunc(all, func(a, b operation) int { return strings.Compare(b.line, a.line) })
+	return all
+}
+
+// furnish makes, in the group "team", everything that op names, and returns its request line.
+func (f *fixture) furnish(op operation) string {
+	d := definition("team", "ping", "")
+	d.HTTP.Body = ""
+	must(f.root.PutJob(ctx, d, 0))
+	f.ok(f.root.SetSecret(ctx, "team", "ping", "v"))
+	run := must(f.root.RunNow(ctx, d.Ref(), client.RunOptions{Key: "once"}))
+	time.Sleep(time.Second)
+	line := strings.NewReplacer(
+		"{group}", "team", "{name}", "ping",
+		"runs/{id}", "runs/"+string(run.ID),
+		"attempts/{id}", fmt.Sprint("attempts/", must(f.root.Run(ctx, run.ID)).Attempts[0].ID),
+		"keys/{id}", "keys/"+must(f.root.CreateKey(ctx, account.NewKey{Name: "k", Grants: grants("team:viewer")})).ID,
+		"/preview", "/preview?schedule=@daily",
+	).Replace(op.line)
+	if slices.Contains(op.Parameters, struct{ Name, In string }{"group", "query"}) {
+		line += "?group=team"
+	}
+	return line
+}
+
+func TestEveryRouteAsEveryRole(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		must(f.root.CreateGroup(ctx, "team", ""))
+		must(f.root.CreateUser(ctx, account.NewUser{Name: "ping", Password: password}))
+		tokens := []string{"", f.key("default:admin"), f.key("team:viewer", "default:operator"), f.key("team:operator"), f.key("team:admin", "*:operator"), f.key("*:admin")}
+		operations := f.operations()
+		if len(operations) != len(permissions) {
+			t.Errorf("%d routes are registered and %d are listed", len(operations), len(permissions))
+		}
+		for _, op := range operations {
+			want, ok := permissions[op.OperationID]
+			if !ok || (want.least == nobody) != (op.Security == nil) {
+				t.Errorf("%s is not listed, or its security is documented as %v", op.OperationID, op.Security)
+				continue
+			}
+			for caller, token := range tokens {
+				w := f.send(token, f.furnish(op), want.body)
+				var right bool
+				switch {
+				// Any group's admin may list keys, and sees only that group's.
+				case caller >= want.least || caller == outsider && op.OperationID == "list-keys":
+					right = w.Code < 300 || f.problems(w)[0].Code == allowedRefusals[op.OperationID]
+				case caller == nobody:
+					right = w.Code == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "Bearer"
+				default:
+					right = w.Code == http.StatusForbidden || want.hides && w.Code == http.StatusNotFound
+				}
+				if !right || strings.Contains(w.Body.String(), ":null") {
+					t.Errorf("%s as caller %d: %d %s", op.OperationID, caller, w.Code, w.Body)
+				}
+			}
+		}
+	})
+}
+
+func TestNothingLeaksAcrossGroups(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		must(f.root.CreateGroup(ctx, "private", ""))
+		theirs := definition("private", "hidden", "* * * * * ?")
+		must(f.root.Apply(ctx, []job.Definition{theirs, definition("", "mine", "* * * * * ?")}, false))
+		time.Sleep(20 * time.Second)
+		token := f.key("default:admin")
+		f.key("private:viewer")
+
+		for _, path := range []string{"jobs", "runs", "runs?state=succeeded", "reports/daily", "groups", "keys"} {
+			if all := f.send(rootKey, "GET /v1/"+path, "").Body.String(); !strings.Contains(all, "private") {
+				t.Errorf("root does not see the group in %s: %s", path, all)
+			}
+			if own := f.send(token, "GET /v1/"+path, "").Body.String(); strings.Contains(own, "private") || !strings.Contains(own, "default") {
+				t.Errorf("%s shows %s", path, own)
+			}
+		}
+
+		c := f.client(token)
+		run := must(f.root.RunPage(ctx, client.RunQuery{Group: "private", State: job.Succeeded})).Items[0]
+		alike := func(real, unreal string, call func(string) error) {
+			t.Helper()
+			got, want := call(real), call(unreal)
+			if got == nil || want == nil || got.Error() != strings.ReplaceAll(want.Error(), unreal, real) {
+				t.Errorf("%s gives %v, but %s gives %v", real, got, unreal, want)
+			}
+		}
+		alike(string(run.ID), "99-946684801", func(id string) error { return errOf(c.Run(ctx, job.RunID(id))) })
+		alike("private", "missing", func(group string) error { return errOf(c.Job(ctx, job.Ref{Group: group, Name: "hidden"})) })
+		alike("private", "missing", func(group string) error { return errOf(c.CreateJob(ctx, definition(group, "x", ""))) })
+		alike("private", "missing", func(group string) error { return errOf(c.RunPage(ctx, client.RunQuery{Group: group, Job: "hidden"})) })
+
+		before := must(f.root.JobPage(ctx, client.JobQuery{}))
+		p := f.refused(errOf(c.Apply(ctx, []job.Definition{definition("", "fine", ""), definition("private", "hidden", "")}, false)), problem.Forbidden, "access.denied")
+		if after := must(f.root.JobPage(ctx, client.JobQuery{})); p.Field != "jobs[1].group" || !reflect.DeepEqual(before, after) {
+			t.Errorf("refused at %q, leaving %v", p.Field, after)
+		}
+	})
+}
