@@ -82,7 +82,7 @@ func (e *Engine) sweepPage(ctx context.Context, keys []store.Key) error {
 			minutes, s.Counted = append(minutes, id.planned().floor(time.Minute)), true
 		}
 		if !open {
-			r.Index[store.Work], r.Expires = store.Key{}, now.time().Add(e.cfg.Retention+2*day)
+			e.retire(r)
 		}
 		return false
 	})
@@ -96,6 +96,11 @@ func (e *Engine) sweepPage(ctx context.Context, keys []store.Key) error {
 		}
 		return nil
 	}))
+}
+
+// retire takes a finished slot out of the sweep's way. It outlives its runs, for recounts of their day.
+func (e *Engine) retire(r *slotRecord) {
+	r.Index[store.Work], r.Expires = store.Key{}, e.cfg.Now().Add(e.cfg.Retention+2*day)
 }
 
 // overdue returns the entries that nobody seems to be attending to, and whether any entry is open at all.
