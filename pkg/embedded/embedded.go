@@ -1,0 +1,216 @@
+// Package embedded runs the whole scheduler in one process, on SQLite.
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/access"
+	"github.com/secondhand-scheduler/secondhand/pkg/api"
+	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+	"github.com/secondhand-scheduler/secondhand/pkg/queue"
+	"github.com/secondhand-scheduler/secondhand/pkg/secret"
+	"github.com/secondhand-scheduler/secondhand/pkg/sqlite"
+)
+
+// Defaults of a Config.
+const (
+	DefaultData   = "data"
+	DefaultListen = "127.0.0.1:8080"
+)
+
+// Files in the data folder.
+const (
+	DatabaseFile = "secondhand.db"
+	KeyFile      = "api-key"
+	PasswordFile = "admin-password"
+)
+
+var errListen = problem.Template{Code: "serve.listen", Message: "cannot listen on {address}: {cause}", Fix: "give a free HOST:PORT with --listen, such as 127.0.0.1:8081"}
+
+// Config describes a server. The zero value works.
+type Config struct {
+	// Data is the folder that holds everything. Several processes may share one.
+	Data string
+	// Listen is HOST:PORT. Port 0 takes any free one.
+	Listen string
+	// Root holds the credentials that replace the generated ones; each may be empty.
+	Root access.Root
+	// Retention is how long ended runs are kept. Zero means engine.DefaultRetention.
+	Retention time.Duration
+	// Functions and Queues are what jobs may call on AWS. With neither, no AWS configuration is read.
+	Functions, Queues []string
+	// Demo adds example jobs, once for each data folder.
+	Demo bool
+	// OnCall, when set, is told of each call as it ends. It is called concurrently.
+	OnCall  func(CallReport)
+	Version string
+	// Log takes faults; nil means slog.Default().
+	Log *slog.Logger
+}
+
+// Server is a running scheduler.
+type Server struct {
+	// Addr is the address that the API is bound to.
+	Addr netip.AddrPort
+	// Data is the data folder's absolute path.
+	Data string
+
+	log    *slog.Logger
+	db     *sqlite.DB
+	engine *engine.Engine
+	api    *http.Server
+	demo   *demoReceiver
+	failed chan error
+
+	loops sync.WaitGroup
+	// stopTaking ends the search for new work, and interrupt ends the work in hand.
+	stopTaking, interrupt context.CancelFunc
+}
+
+// Start returns a server that is ready. ctx bounds only the start; end the server with Shutdown.
+func Start(ctx context.Context, cfg Config) (*Server, error) {
+	data, err := filepath.Abs(cmp.Or(cfg.Data, DefaultData))
+	if err != nil {
+		return nil, err
+	}
+	// Listening comes first, so that a taken port leaves no data folder behind.
+	address := cmp.Or(cfg.Listen, DefaultListen)
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, errListen.At("", problem.Args{"address": address, "cause": cmp.Or(errors.Unwrap(err), err).Error()})
+	}
+	bound := listener.Addr().(*net.TCPAddr).AddrPort()
+	s := &Server{
+		Addr:   netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()),
+		Data:   data,
+		log:    cmp.Or(cfg.Log, slog.Default()),
+		failed: make(chan error, 1),
+	}
+	handler, err := s.open(ctx, cfg)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close(), s.close())
+	}
+	s.run(listener, handler)
+	return s, nil
+}
+
+// open wires the parts together, and returns the API.
+func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err error) {
+	if err := os.MkdirAll(s.Data, 0o700); err != nil {
+		return nil, fmt.Errorf("make the data folder: %w", err)
+	}
+	if s.db, err = sqlite.Open(filepath.Join(s.Data, DatabaseFile)); err != nil {
+		return nil, err
+	}
+	mainTable, mainErr := s.db.Table("main")
+	accessTable, accessErr := s.db.Table("access")
+	secretsTable, secretsErr := s.db.Table("secrets")
+	if err := errors.Join(mainErr, accessErr, secretsErr); err != nil {
+		return nil, err
+	}
+	vault := secret.New(secretsTable)
+	targets, err := s.targets(ctx, cfg, vault)
+	if err != nil {
+		return nil, err
+	}
+	s.engine = engine.New(engine.Config{Store: mainTable, Queue: s.db.Queue(), Targets: targets, Pace: engine.EmbeddedPace, Retention: cfg.Retention, Log: s.log})
+	if err := s.engine.Open(ctx); err != nil {
+		return nil, err
+	}
+	root, err := loadRoot(s.Data, cfg.Root)
+	if err != nil {
+		return nil, err
+	}
+	accounts := access.New(accessTable, s.log)
+	if err := accounts.Bootstrap(ctx, root); err != nil {
+		return nil, err
+	}
+	if cfg.Demo && !s.hasDemo() {
+		if err := s.addDemo(ctx); err != nil {
+			return nil, fmt.Errorf("add the example jobs: %w", err)
+		}
+	}
+	return api.New(api.Config{Engine: s.engine, Access: accounts, Secrets: vault, Version: cfg.Version, Log: s.log}), nil
+}
+
+func (s *Server) run(listener net.Listener, handler http.Handler) {
+	var taking, work context.Context
+	taking, s.stopTaking = context.WithCancel(context.Background())
+	work, s.interrupt = context.WithCancel(context.Background())
+	s.api = s.httpServer(handler)
+	s.api.BaseContext = func(net.Listener) context.Context { return work }
+	s.loops.Go(func() {
+		if err := s.api.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.failed <- fmt.Errorf("serve the API: %w", err)
+		}
+	})
+	for _, lane := range []queue.Lane{queue.Fast, queue.Slow} {
+		s.loops.Go(func() { s.db.Queue().Consume(taking, work, lane, s.engine.Handle) })
+	}
+	s.loops.Go(func() {
+		s.repeat(taking, "tick", engine.EmbeddedPace.Tick, func() error { return s.engine.Tick(work) })
+	})
+	s.loops.Go(func() { s.repeat(taking, "purge", purgeEvery, func() error { return s.purge(taking) }) })
+}
+
+func (s *Server) httpServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		WriteTimeout:      2 * time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+}
+
+// URL is where this machine reaches the server.
+func (s *Server) URL() string {
+	addr := s.Addr
+	if addr.Addr().IsUnspecified() {
+		addr = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), addr.Port())
+	}
+	return "http://" + addr.String()
+}
+
+// Failed yields an error if the API stops by itself. Call Shutdown then.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Shutdown takes no new work, and waits for running requests and calls until ctx ends.
+// It then interrupts them, which is recorded and is no error, and closes the database.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.stopTaking()
+	s.engine.Drain()
+	defer s.interrupt()
+	defer context.AfterFunc(ctx, s.interrupt)()
+	var err error
+	if s.api.Shutdown(ctx) != nil {
+		err = s.api.Close()
+	}
+	s.loops.Wait()
+	return errors.Join(err, s.close())
+}
+
+// close releases whatever open got as far as.
+func (s *Server) close() (err error) {
+	if s.demo != nil {
+		err = s.demo.server.Close()
+	}
+	if s.db != nil {
+		err = errors.Join(err, s.db.Close())
+	}
+	return err
+}
