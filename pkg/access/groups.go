@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// MaxGroups, with MaxTitle and job.MaxName, keeps all the groups within one item.
+	// MaxGroups is few enough that all of them, with the longest names and titles, fit one item.
 	MaxGroups = 1000
 	// MaxTitle bounds a group's title in bytes.
 	MaxTitle = 192

@@ -73,8 +73,8 @@ func TestApply(t *testing.T) {
 
 		bad := definition("", "bad", "@daily")
 		bad.Zone = "Mars/Base"
-		f.equal(f.refused(errOf(c.Apply(ctx, append(defs, bad), false)), problem.Invalid, "zone.unknown").Field, "jobs[7].zone")
-		f.equal(f.refused(errOf(c.Apply(ctx, append(defs, definition("ops", "a", "")), false)), problem.Invalid, "group.unknown").Field, "jobs[7].group")
+		f.equal(f.refused(errOf(c.Apply(ctx, append(defs, bad), false)), problem.Invalid, "zone.unknown"), "jobs[7].zone")
+		f.equal(f.refused(errOf(c.Apply(ctx, append(defs, definition("ops", "a", "")), false)), problem.Invalid, "group.unknown"), "jobs[7].group")
 		f.equal(must(c.Apply(ctx, defs, true)).Jobs[6].Change, job.Created)
 		f.equal(f.send(rootKey, "GET /v1/jobs", "").Body.String(), `{"items":[]}`+"\n")
 

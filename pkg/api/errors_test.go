@@ -125,7 +125,7 @@ func TestSecretsAreNotEchoed(t *testing.T) {
 			{"DELETE /v1/keys/shk_Q4242", ""},
 		} {
 			w := f.send(rootKey, row[0], row[1])
-			if f.problems(w); strings.Contains(w.Body.String(), "Q") || strings.Contains(w.Body.String(), "4242") || w.Code >= 500 {
+			if strings.Contains(w.Body.String(), "Q") || strings.Contains(w.Body.String(), "4242") || f.problems(w)[0].Code == "server.fault" {
 				t.Errorf("%s %.60s: %d %s", row[0], row[1], w.Code, w.Body)
 			}
 		}

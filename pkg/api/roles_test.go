@@ -180,11 +180,11 @@ func TestNothingLeaksAcrossGroups(t *testing.T) {
 
 		c := f.client(token)
 		run := must(f.root.RunPage(ctx, client.RunQuery{Group: "private", State: job.Succeeded})).Items[0]
-		alike := func(real, unreal string, call func(string) error) {
+		alike := func(hidden, unreal string, call func(string) error) {
 			t.Helper()
-			got, want := call(real), call(unreal)
-			if got == nil || want == nil || got.Error() != strings.ReplaceAll(want.Error(), unreal, real) {
-				t.Errorf("%s gives %v, but %s gives %v", real, got, unreal, want)
+			got, want := call(hidden), call(unreal)
+			if got == nil || want == nil || got.Error() != strings.ReplaceAll(want.Error(), unreal, hidden) {
+				t.Errorf("%s gives %v, but %s gives %v", hidden, got, unreal, want)
 			}
 		}
 		alike(string(run.ID), "99-946684801", func(id string) error { return errOf(c.Run(ctx, job.RunID(id))) })
@@ -193,9 +193,9 @@ func TestNothingLeaksAcrossGroups(t *testing.T) {
 		alike("private", "missing", func(group string) error { return errOf(c.RunPage(ctx, client.RunQuery{Group: group, Job: "hidden"})) })
 
 		before := must(f.root.JobPage(ctx, client.JobQuery{}))
-		p := f.refused(errOf(c.Apply(ctx, []job.Definition{definition("", "fine", ""), definition("private", "hidden", "")}, false)), problem.Forbidden, "access.denied")
-		if after := must(f.root.JobPage(ctx, client.JobQuery{})); p.Field != "jobs[1].group" || !reflect.DeepEqual(before, after) {
-			t.Errorf("refused at %q, leaving %v", p.Field, after)
+		field := f.refused(errOf(c.Apply(ctx, []job.Definition{definition("", "fine", ""), definition("private", "hidden", "")}, false)), problem.Forbidden, "access.denied")
+		if after := must(f.root.JobPage(ctx, client.JobQuery{})); field != "jobs[1].group" || !reflect.DeepEqual(before, after) {
+			t.Errorf("refused at %q, leaving %v", field, after)
 		}
 	})
 }
