@@ -138,7 +138,7 @@ func checkQuery(raw string, op *huma.Operation) (faults problem.List) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		if !slices.Contains(known, name) {
-			faults = append(faults, unknownKey(join("", name), name, known))
+			faults = append(faults, problem.UnknownKey(join("", name), name, known))
 		} else if len(query[name]) > 1 {
 			faults = append(faults, errQueryTwice.At(name, nil))
 		}

@@ -131,7 +131,7 @@ func (w *shape) object(s *huma.Schema, path string) error {
 		} else if entry, isMap := s.AdditionalProperties.(*huma.Schema); isMap {
 			present[key], err = w.value(entry, field, false)
 		} else {
-			w.fault(unknownKey(field, key, slices.Sorted(maps.Keys(s.Properties))))
+			w.fault(problem.UnknownKey(field, key, slices.Sorted(maps.Keys(s.Properties))))
 			err = w.tokens.Decode(new(json.RawMessage))
 		}
 		if err != nil {

@@ -170,7 +170,7 @@ func (d *decoder) decodeStruct(n *yaml.Node, out reflect.Value, path string) {
 		if index := fields[e.key.Value]; index != nil {
 			d.decode(e.value, out.FieldByIndex(index), join(path, e.key.Value))
 		} else if !d.stopped() {
-			d.fault(e.key, unknownKey(path, e.key.Value, slices.Sorted(maps.Keys(fields))))
+			d.fault(e.key, problem.UnknownKey(join(path, e.key.Value), e.key.Value, slices.Sorted(maps.Keys(fields))))
 		}
 	}
 }
@@ -214,9 +214,11 @@ func setScalar(out reflect.Value, text string) (err error) {
 // ParseTime reads an RFC 3339 time, with T or a space before the hour. One with no offset is refused:
 // it could mean UTC, the job's zone or the reader's.
 func ParseTime(text string) (time.Time, error) {
-	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	if err != nil {
-		return time.Time{}, errTime.At("", problem.Args{"value": text})
+	// The second layout is what the %z of date and strftime writes.
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if t, err := time.Parse(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1)); err == nil {
+			return t, nil
+		}
 	}
-	return t, nil
+	return time.Time{}, errTime.At("", problem.Args{"value": text})
 }

@@ -97,7 +97,7 @@ func (f *File) add(d *decoder, root *yaml.Node) {
 			d.fault(e.key, errOutsideJob.At(key, nil))
 			return
 		default:
-			d.fault(e.key, unknownKey("", key, []string{"jobs"}))
+			d.fault(e.key, problem.UnknownKey(join("", key), key, []string{"jobs"}))
 		}
 	}
 }

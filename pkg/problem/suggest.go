@@ -1,25 +1,24 @@
-package api
+package problem
 
 import (
 	"strconv"
 	"strings"
-
-	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 )
 
 var (
-	errMisspelt   = problem.Template{Code: "key.misspelt", Message: "unknown key {key}", Fix: `did you mean "{nearest}"?`}
-	errUnknownKey = problem.Template{Code: "key.unknown", Message: "unknown key {key}", Fix: "use one of: {choices}"}
-	errNoKeys     = problem.Template{Code: "key.unexpected", Message: "unknown key {key}", Fix: "remove it; none is taken here"}
+	errMisspelt   = Template{Code: "key.misspelt", Message: "unknown key {key}", Fix: `did you mean "{nearest}"?`}
+	errUnknownKey = Template{Code: "key.unknown", Message: "unknown key {key}", Fix: "check where it stands, or use one of: {choices}"}
+	errNoKeys     = Template{Code: "key.unexpected", Message: "unknown key {key}", Fix: "remove it; none is taken here"}
 )
 
-// unknownKey offers the known key that is nearest, or all of them if none is near.
-func unknownKey(field, key string, known []string) *problem.Error {
-	args := problem.Args{"key": strconv.Quote(key)}
+// UnknownKey offers the known key that is nearest, or all of them if none is near.
+func UnknownKey(field, key string, known []string) *Error {
+	// Quoting shows the no-break spaces that come with text pasted from a web page.
+	args := Args{"key": strconv.Quote(key)}
 	if len(known) == 0 {
 		return errNoKeys.At(field, args)
 	}
-	typed, least := strings.ToLower(key), 0
+	typed, least := strings.ToLower(strings.TrimSpace(key)), 0
 	for _, choice := range known {
 		allowed := (len(choice) + 2) / 3
 		if len(typed) > len(choice)+allowed {
