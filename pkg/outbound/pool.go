@@ -45,7 +45,7 @@ func (p *pool) take(ctx context.Context, to origin) (*conn, error) {
 		}
 		c.Close()
 	}
-	p.trim(cap(p.inUse) - len(p.inUse))
+	p.trim(cap(p.inUse))
 	opened, err := p.transport.NewClientConn(ctx, to.scheme, to.address)
 	if err != nil {
 		<-p.inUse
@@ -94,10 +94,11 @@ func (p *pool) expire(c *conn) {
 	}
 }
 
-// trim closes idle connections until at most keep are left.
-func (p *pool) trim(keep int) {
+// trim closes idle connections while more than limit are open.
+func (p *pool) trim(limit int) {
 	var spare []*conn
 	p.mu.Lock()
+	keep := limit - len(p.inUse)
 	for to := range p.idle {
 		if p.idles <= keep {
 			break
