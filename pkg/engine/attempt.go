@@ -56,6 +56,7 @@ func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *sp
 
 	ending, outcome := w.call(ctx, r.Value, s, started)
 	ended := w.now()
+	w.yield(ctx, started)
 	err := w.persist(ctx, change(func(r *run) {
 		r.touch(started, ended)
 		r.finish(ending, outcome, s.Job.Policy, ended)
@@ -82,8 +83,10 @@ func (e *Engine) call(ctx context.Context, r run, s *spec, started millis) (job.
 
 	// Only a call that turns out slow gets a goroutine to keep its lease.
 	kept := make(chan struct{})
+	e.rush.add(1)
 	keeper := time.AfterFunc(slowCall, func() {
 		defer close(kept)
+		e.rush.add(-1)
 		e.keep(callCtx, cancel, r, started)
 	})
 	outcome := e.cfg.Targets.Call(callCtx, job.Call{
@@ -92,7 +95,9 @@ func (e *Engine) call(ctx context.Context, r run, s *spec, started millis) (job.
 		Params: r.Params, Keep: keptResponse,
 	})
 	cause := context.Cause(callCtx)
-	if cancel(nil); !keeper.Stop() {
+	if cancel(nil); keeper.Stop() {
+		e.rush.add(-1)
+	} else {
 		<-kept
 	}
 

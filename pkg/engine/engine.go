@@ -79,6 +79,7 @@ type Engine struct {
 	specs        specCache
 	pulse        pulseCache
 	refilling    turnstile
+	rush         rush
 	draining     chan struct{}
 	drain        func()
 }

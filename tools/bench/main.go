@@ -23,7 +23,7 @@ const applyBatch = 5000
 
 type options struct {
 	binary, dir           string
-	rate, period          int
+	rate, period, history int
 	burst, json           bool
 	warm, duration, grace time.Duration
 }
@@ -34,6 +34,7 @@ func main() {
 	flag.StringVar(&o.dir, "dir", "", "where to make the temporary data folder (default the system's, which may not be a disk)")
 	flag.IntVar(&o.rate, "rate", 1000, "fires a second, on average; there are rate × period jobs")
 	flag.IntVar(&o.period, "period", 5, "seconds between a job's fires; it must divide 60")
+	flag.IntVar(&o.history, "history", 0, "past runs of the same jobs to store first")
 	flag.BoolVar(&o.burst, "burst", false, "all jobs fall due in the same second, not spread over the period")
 	flag.DurationVar(&o.warm, "warm", 5*time.Second, "time to let pass before measuring")
 	flag.DurationVar(&o.duration, "duration", time.Minute, "time to measure")
@@ -67,6 +68,11 @@ func run(ctx context.Context, o options) (r report, err error) {
 		return r, err
 	}
 	defer os.RemoveAll(data)
+	if o.history > 0 {
+		if err := seedHistory(ctx, data, newLoad(o, time.Now()), o.history); err != nil {
+			return r, fmt.Errorf("store the history: %w", err)
+		}
+	}
 	calls, err := startReceiver()
 	if err != nil {
 		return r, err
