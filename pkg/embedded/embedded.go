@@ -129,6 +129,10 @@ func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err erro
 	if err := s.engine.Open(ctx); err != nil {
 		return nil, err
 	}
+	// An outage must be known before the fires that waited through it are judged.
+	if err := s.engine.Beat(ctx); err != nil {
+		return nil, err
+	}
 	root, err := loadRoot(s.Data, cfg.Root)
 	if err != nil {
 		return nil, err
@@ -162,6 +166,7 @@ func (s *Server) run(listener net.Listener, handler http.Handler) {
 	s.loops.Go(func() {
 		s.repeat(taking, "tick", engine.EmbeddedPace.Tick, func() error { return s.engine.Tick(work) })
 	})
+	s.loops.Go(func() { s.repeat(taking, "heartbeat", time.Second, func() error { return s.engine.Beat(work) }) })
 	s.loops.Go(func() { s.repeat(taking, "purge", purgeEvery, func() error { return s.purge(taking) }) })
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
@@ -89,7 +90,7 @@ func (e *Engine) call(ctx context.Context, r run, s *spec, started millis) (job.
 		e.rush.add(-1)
 		e.keep(callCtx, cancel, r, started)
 	})
-	outcome := e.cfg.Targets.Call(callCtx, job.Call{
+	outcome := e.callTarget(callCtx, job.Call{
 		Job: &s.Job, Run: r.Key.id(), Attempt: len(r.Attempts), AttemptID: r.attemptID(len(r.Attempts) - 1),
 		Origin: r.Key.origin(), PlannedAt: r.Key.Planned.time(), IdempotencyKey: e.installation + "-" + string(r.Key.id()),
 		Params: r.Params, Keep: keptResponse,
@@ -114,6 +115,17 @@ func (e *Engine) call(ctx context.Context, r run, s *spec, started millis) (job.
 		return job.EndLost, job.Outcome{Error: "the call was given up because its lease could not be renewed"}
 	}
 	return job.EndLost, job.Outcome{Error: "the scheduler was stopped during the call"}
+}
+
+// callTarget turns a panic into a failure, so that it does not take the process's other attempts with it.
+func (e *Engine) callTarget(ctx context.Context, call job.Call) (outcome job.Outcome) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			e.cfg.Log.Error("a call panicked", "run", call.Run, "panic", fault, "stack", string(debug.Stack()))
+			outcome = job.Outcome{Error: "the scheduler failed while making the call; its log has the details"}
+		}
+	}()
+	return e.cfg.Targets.Call(ctx, call)
 }
 
 // keep renews a running attempt's lease until ctx ends, and cuts the call short if it is canceled or fenced.

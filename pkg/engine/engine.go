@@ -52,8 +52,8 @@ type Pace struct {
 var (
 	// LambdaPace outlasts one lost tick, and keeps Ahead plus Refill within SQS's 15 minutes.
 	LambdaPace = Pace{Tick: time.Minute, Ahead: 4 * time.Minute, Refill: 10 * time.Minute, Outage: 3 * time.Minute, Overdue: 15 * time.Second}
-	// EmbeddedPace is for a process that ticks itself.
-	EmbeddedPace = Pace{Tick: 5 * time.Second, Ahead: 40 * time.Second, Refill: 2 * time.Minute, Outage: time.Minute, Overdue: 3 * time.Second}
+	// EmbeddedPace is for a process that ticks itself, and calls Beat every second.
+	EmbeddedPace = Pace{Tick: 5 * time.Second, Ahead: 40 * time.Second, Refill: 2 * time.Minute, Outage: 61 * time.Second, Overdue: 3 * time.Second}
 )
 
 // Config is what an Engine works with.

@@ -65,6 +65,7 @@ func (r *rig) boot() {
 	e := engine.New(engine.Config{Store: r.store, Queue: r.store, Targets: r, Pace: r.pace, Log: slog.New(slog.DiscardHandler)})
 	r.Engine = e
 	r.must(e.Open(r.ctx))
+	r.must(e.Beat(r.ctx))
 	receiving, stopReceiving := context.WithCancel(r.ctx)
 	working, interrupt := context.WithCancel(r.ctx)
 	var wg sync.WaitGroup

@@ -89,8 +89,8 @@ func finished(c *job.Calendar, now millis) bool {
 	if c.Kind() == schedule.Delay {
 		return c.Ended(c.Earliest(now.time()))
 	}
-	_, more := c.Next(now.time())
-	return !more
+	next, more := c.Next(now.time())
+	return !more || secondOf(next) > lastSecond
 }
 
 func (h *head) view(now millis) job.Job {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
@@ -36,8 +37,18 @@ var pulseKey = store.Key{Partition: "system", Sort: "pulse"}
 type pulseCache struct {
 	turnstile
 	read    millis
-	outages []outage
+	outages atomic.Pointer[[]outage]
 }
+
+func (c *pulseCache) known() []outage {
+	if outages := c.outages.Load(); outages != nil {
+		return *outages
+	}
+	return nil
+}
+
+// Beat records that the scheduler is alive. Each tick does; calling it in between measures a stop more exactly.
+func (e *Engine) Beat(ctx context.Context) error { return e.beat(ctx, true) }
 
 // caughtUp returns how many of an outage's last fires a rule runs.
 func caughtUp(rule job.CatchUp) int {
@@ -50,9 +61,9 @@ func caughtUp(rule job.CatchUp) int {
 	return 0
 }
 
-// beat returns the known outages, after recording one that ends now. Whoever wakes first records it, so
+// beat learns the outages, after recording one that ends now. Whoever wakes first records it, so
 // ticks and executors agree on its bounds.
-func (e *Engine) beat(ctx context.Context, tick bool) ([]outage, error) {
+func (e *Engine) beat(ctx context.Context, tick bool) error {
 	now := e.now().second()
 	r, err := store.Update(ctx, e.store, pulseKey, func(r *store.Record[pulse]) error {
 		p := &r.Value
@@ -68,27 +79,27 @@ func (e *Engine) beat(ctx context.Context, tick bool) ([]outage, error) {
 		return nil
 	})
 	if err != nil {
-		return nil, fmt.Errorf("record the heartbeat: %w", err)
+		return fmt.Errorf("record the heartbeat: %w", err)
 	}
-	return r.Value.Outages, nil
+	e.pulse.outages.Store(&r.Value.Outages)
+	return nil
 }
 
 // outagesSince returns the outages that could hold t. It reads nothing unless t is late.
 func (e *Engine) outagesSince(ctx context.Context, t second) ([]outage, error) {
-	if e.now() <= t.millis().add(onTime) {
-		return nil, nil
-	}
 	c := &e.pulse
+	if e.now() <= t.millis().add(onTime) {
+		return c.known(), nil
+	}
 	if err := c.enter(ctx); err != nil {
 		return nil, err
 	}
 	defer c.leave()
 	if now := e.now(); now > c.read.add(time.Second) {
-		outages, err := e.beat(ctx, false)
-		if err != nil {
+		if err := e.beat(ctx, false); err != nil {
 			return nil, err
 		}
-		c.read, c.outages = now, outages
+		c.read = now
 	}
-	return c.outages, nil
+	return c.known(), nil
 }

@@ -240,3 +240,46 @@ func TestOneSlowCallChangesLaneAndTenQuickOnesChangeBack(t *testing.T) {
 		}
 	})
 }
+
+func TestRunsByHandKeepTheirOrder(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(taking(300 * time.Millisecond))
+		r.save(def("j", ""))
+		for i := range 12 {
+			_, err := r.RunNow(r.ctx, ref("j"), engine.RunRequest{Params: new(fmt.Sprint(i))})
+			r.must(err)
+			time.Sleep(3 * time.Millisecond)
+		}
+		r.until(10)
+		runs, calls := r.list(engine.RunQuery{}), r.callsOf("j")
+		for i := range 12 {
+			equal(r, "params listed and called", []string{*runs[i].Params, *calls[i].Params}, []string{fmt.Sprint(i), fmt.Sprint(i)})
+		}
+	})
+}
+
+func TestCatchUpCoversTheLastSecondsOfAnOutage(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.save(def("j", everySecond))
+		r.until(1.2)
+		r.stop()
+		r.until(200.2)
+		r.boot()
+		r.until(202.2)
+		equal(r, "calls", r.planned("j"), []int{1, 200, 201, 202})
+	})
+}
+
+func TestAPanicFailsOnlyItsAttempt(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(func(_ context.Context, c job.Call) job.Outcome {
+			if c.Attempt == 1 {
+				panic("bad call")
+			}
+			return job.Outcome{OK: true}
+		})
+		r.save(def("j", "1 0 9 * * ?"))
+		r.until(10)
+		equal(r, "history and calls", fmt.Sprint(r.history("j"), len(r.callsOf("j"))), "1:succeeded2")
+	})
+}

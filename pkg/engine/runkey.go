@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -20,7 +21,8 @@ type runKey struct {
 }
 
 func tagOf(origin job.Origin, unique uint64) string {
-	return string(origin[0]) + strconv.FormatUint(unique>>14, 36)
+	text := strconv.FormatUint(unique>>14, 36)
+	return string(origin[0]) + strings.Repeat("0", 10-len(text)) + text
 }
 
 func hashOf(parts ...string) uint64 {

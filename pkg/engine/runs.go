@@ -66,6 +66,14 @@ func (e *Engine) RunNow(ctx context.Context, ref job.Ref, req RunRequest) (job.R
 	seed := e.newRun(h, key, h.current().spec)
 	seed.Params = req.Params
 	r, err := e.sow(ctx, h, seed)
+	if rule := h.current().spec.Job.Overlap; err == nil {
+		// Joining the line before answering keeps requests in order.
+		for err = store.ErrConflict; errors.Is(err, store.ErrConflict); {
+			if err = e.resolve(ctx, h); err == nil && r.Value.State == job.Queued {
+				_, err = e.hasTurn(ctx, n.head, r, rule)
+			}
+		}
+	}
 	if err != nil {
 		return job.Run{}, err
 	}
@@ -73,7 +81,9 @@ func (e *Engine) RunNow(ctx context.Context, ref job.Ref, req RunRequest) (job.R
 }
 
 func (e *Engine) keyOfRequest(ctx context.Context, id job.ID, req RunRequest) (runKey, error) {
-	key := runKey{Job: id, Planned: e.now().second(), Tag: tagOf(job.FromManual, rand.Uint64())}
+	// The tag begins with the millisecond, so that the requests of one second are listed in order.
+	now := e.now()
+	key := runKey{Job: id, Planned: now.second(), Tag: tagOf(job.FromManual, uint64(now%1000)<<54|rand.Uint64()>>10)}
 	if req.Key == "" {
 		return key, nil
 	}

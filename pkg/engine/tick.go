@@ -21,7 +21,7 @@ const (
 // Tick makes one pass: it records that the scheduler is alive, queues coming fires, resends overdue slots
 // and brings the reports up to date. Ticks may come late, twice or at once.
 func (e *Engine) Tick(ctx context.Context) error {
-	_, beatErr := e.beat(ctx, true)
+	beatErr := e.Beat(ctx)
 	var refillErr, sweepErr error
 	var wg sync.WaitGroup
 	wg.Go(func() { refillErr = e.refillAhead(ctx, allPartitions()) })
