@@ -94,7 +94,7 @@ func TestEveryFieldSurvivesYAML(t *testing.T) {
 }
 
 func TestBareValuesFollowTheirField(t *testing.T) {
-	got := read(t, "jobs:\n- {name: 007, description: 1.50, paused: Yes, retries: 010, end_at: 2030-01-02 03:00:00+01:00, sqs: {queue: no}}").Jobs[0]
+	got := read(t, "jobs:\n- {name: 007, description: 1.50, paused: Yes, retries: 010, end_at: 2030-01-02 03:00:00+0100, sqs: {queue: no}}").Jobs[0]
 	if got.Name != "007" || got.Description != "1.50" || !got.Paused || *got.Retries != 10 || got.SQS.Queue != "no" || got.EndAt.UTC().Hour() != 2 {
 		t.Errorf("got %+v", got)
 	}
@@ -129,6 +129,8 @@ func TestFaults(t *testing.T) {
 		{"an unknown zone", head + "    zone: Mars/Olympus", "zone.unknown", 5, "jobs[0].zone"},
 		{"no target", head + "  - name: b", "target.count", 5, "jobs[1].http"},
 		{"a fault in a later document", head + "---\n" + head + "    retries: -1", "value.out_of_range", 10, "jobs[1].retries"},
+		{"a no-break space", head + "    zone:\u00a0UTC\n    retries: 1", "file.no_break_space", 5, "retype"},
+		{"a code fence", "```yaml\n" + head + "```", "file.fence", 1, "Markdown"},
 		{"a tab", "jobs:\n\t- name: a", "file.tab", 2, "spaces"},
 		{"an open quote", head + "    zone: \"UTC\n\n", "file.syntax", 7, "line 5"},
 		{"a job with no dash", "jobs:\n  name: a", "value.not_list", 2, `"- "`},
@@ -162,7 +164,7 @@ func mergeBomb() string {
 
 func TestAllFaultsAreListedUpToALimit(t *testing.T) {
 	for jobs, want := range map[int]int{3: 3, 500: jobfile.MaxProblems} {
-		_, err := jobfile.Read(strings.NewReader("jobs:\n" + strings.Repeat("- nmae: a\n", jobs)))
+		_, err := jobfile.Read(strings.NewReader("jobs:\n" + strings.Repeat("- nam: a\n", jobs)))
 		if got := len(problem.All(err)); got != want {
 			t.Errorf("%d bad jobs gave %d problems, want %d", jobs, got, want)
 		}

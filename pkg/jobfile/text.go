@@ -21,6 +21,8 @@ var (
 	errEncoding = problem.Template{Code: "file.encoding", Message: "the file is not UTF-8 text ({cause})", Fix: "save it as UTF-8, without control characters"}
 	errSyntax   = problem.Template{Code: "file.syntax", Message: "this is not valid YAML: {cause}", Fix: "check the indentation and the quotes here and just above"}
 	errUnquoted = problem.Template{Code: "file.unquoted", Message: "YAML gives a special meaning to the {symbol} in {value}", Fix: "put it in quotes: {key}: {quoted}"}
+	errNoBreak  = problem.Template{Code: "file.no_break_space", Message: "the line has a no-break space, as text copied from a web page can", Fix: "retype its spaces"}
+	errFence    = problem.Template{Code: "file.fence", Message: "a Markdown code fence is not YAML", Fix: "remove the lines that start with ```"}
 	errTab      = problem.Template{Code: "file.tab", Message: "the line is indented with a tab", Fix: "indent with spaces"}
 )
 
@@ -65,11 +67,21 @@ func explainSyntax(err error, text []byte) error {
 		p.Line = 1 + bytes.Count(text[:min(load.Mark.Index, len(text))], []byte("\n"))
 		return p
 	}
+	// With one of these after its colon, a key is a plain value, and the parser stumbles only on the next line.
+	for _, line := range []int{load.Mark.Line - 1, load.Mark.Line} {
+		if strings.Contains(sourceLine(text, line), ":\u00a0") {
+			p := errNoBreak.At("", nil)
+			p.Line = line
+			return p
+		}
+	}
 	source := sourceLine(text, load.Mark.Line)
 	var p *problem.Error
 	switch m := unquoted.FindStringSubmatch(source); {
 	case strings.HasPrefix(strings.TrimLeft(source, " "), "\t") && load.Stage == yaml.ScannerStage:
 		p = errTab.At("", nil)
+	case strings.HasPrefix(source, "```"):
+		p = errFence.At("", nil)
 	case m != nil && (load.Stage != yaml.ComposerStage || m[1] == "schedule"):
 		p = errUnquoted.At(m[1], problem.Args{"key": m[1], "value": m[2], "symbol": m[3] + m[4], "quoted": strconv.Quote(m[2])})
 	case load.ContextMsg != "" && load.ContextMark.Line != load.Mark.Line:
