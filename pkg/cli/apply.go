@@ -81,15 +81,15 @@ func inFile(name string, err error) error {
 }
 
 func (a *app) writeApplied(p *page, applied wire.Applied) {
+	summary, prefix := "%d created, %d updated, %d unchanged", ""
+	if applied.DryRun {
+		summary, prefix = "dry run, nothing saved: %d to create, %d to update, %d unchanged", "would be "
+	}
 	tally := map[job.Change]int{}
 	for _, j := range applied.Jobs {
 		if tally[j.Change]++; j.Change != job.Unchanged {
-			p.row(string(j.Change), label(j.Group, j.Name), clip(j.ScheduleWords), a.outlook(j.Status, j.NextAt))
+			p.row(prefix+string(j.Change), label(j.Group, j.Name), clip(j.ScheduleWords), a.outlook(j.Status, j.NextAt))
 		}
-	}
-	summary := "%d created, %d updated, %d unchanged"
-	if applied.DryRun {
-		summary = "dry run, nothing saved: %d to create, %d to update, %d unchanged"
 	}
 	p.linef(summary, tally[job.Created], tally[job.Updated], tally[job.Unchanged])
 }

@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/client"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 )
 
 // Env is the world outside the command. Every field is required.
@@ -74,6 +76,7 @@ For any other, set SECONDHAND_URL and SECONDHAND_API_KEY.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(nameFlag)
 	root.SetIn(a.Stdin)
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
@@ -81,6 +84,14 @@ For any other, set SECONDHAND_URL and SECONDHAND_API_KEY.`,
 	root.AddCommand(a.serveCommand(), a.jobCommand(), a.runCommand(), a.reportCommand(), a.scheduleCommand(),
 		a.groupCommand(), a.secretCommand(), a.signingKeyCommand(), a.keyCommand(), a.userCommand(), a.versionCommand())
 	return root
+}
+
+// nameFlag makes a flag the field of the problems with its value.
+func nameFlag(_ *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		_ = problem.All(err).Under("--" + invalid.GetFlag().Name)
+	}
+	return err
 }
 
 // noun gathers verbs. Left to cobra, a misspelt verb would print the help and succeed.
@@ -91,7 +102,7 @@ func noun(name, short string, verbs ...*cobra.Command) *cobra.Command {
 			return cmd.Help()
 		}
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0])
+			return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
 		}
 		return fmt.Errorf("unknown command %q", args[0])
 	}

@@ -173,7 +173,10 @@ func between(from, to time.Time) string {
 	if from.IsZero() || to.IsZero() {
 		return ""
 	}
-	return to.Sub(from).Round(time.Millisecond).String()
+	if span := to.Sub(from).Round(time.Millisecond); span != 0 {
+		return span.String()
+	}
+	return "<1ms"
 }
 
 // clip shortens text for a table's cell.

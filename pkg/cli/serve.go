@@ -79,10 +79,9 @@ func (a *app) serve(ctx context.Context, cfg embedded.Config) error {
 	if err != nil {
 		return err
 	}
-	if remove, err := a.leaveNote(note{URL: server.URL(), Listen: server.Addr, Data: server.Data, Key: cfg.Root.APIKey}); err != nil {
-		cfg.Log.Warn("commands will need SECONDHAND_URL and SECONDHAND_API_KEY to find this server", "cause", err)
-	} else {
-		defer remove()
+	removeNote, noteErr := a.leaveNote(note{URL: server.URL(), Listen: server.Addr, Data: server.Data, Key: cfg.Root.APIKey})
+	if noteErr != nil {
+		cfg.Log.Warn("commands will need SECONDHAND_URL and SECONDHAND_API_KEY to find this server", "cause", noteErr)
 	}
 	a.announce(server, cfg)
 	printing.Unlock()
@@ -91,6 +90,10 @@ func (a *app) serve(ctx context.Context, cfg embedded.Config) error {
 	case <-signals:
 	case <-ctx.Done():
 	case err = <-server.Failed():
+	}
+	// The note goes before the port is freed for another program to take.
+	if noteErr == nil {
+		removeNote()
 	}
 	a.notef("Stopping. Running calls have %s to finish; a second signal interrupts them.", drainTime)
 	return errors.Join(err, drain(server, signals))
