@@ -19,8 +19,11 @@ import (
 
 var errPath = problem.Template{Code: "path.invalid", Message: `the path "{path}" has a bad escape`, Fix: "write a percent sign as %25"}
 
+// LambdaHandler is what lambda.Start takes for an HTTP API.
+type LambdaHandler func(context.Context, events.APIGatewayV2HTTPRequest) (events.APIGatewayV2HTTPResponse, error)
+
 // Handler returns a Lambda handler for h. The API must use the $default stage, which adds nothing to paths.
-func Handler(h http.Handler) func(context.Context, events.APIGatewayV2HTTPRequest) (events.APIGatewayV2HTTPResponse, error) {
+func Handler(h http.Handler) LambdaHandler {
 	return func(ctx context.Context, event events.APIGatewayV2HTTPRequest) (events.APIGatewayV2HTTPResponse, error) {
 		path, err := url.PathUnescape(event.RawPath)
 		if err != nil {

@@ -12,9 +12,12 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
 )
 
+// LambdaHandler is what lambda.Start takes for an SQS event source.
+type LambdaHandler func(context.Context, events.SQSEvent) (events.SQSEventResponse, error)
+
 // Handler returns a Lambda handler that passes all the records of an event to handle at once.
 // Only those that fail or panic come again, provided that the mapping sets ReportBatchItemFailures.
-func Handler(handle queue.Handler, log *slog.Logger) func(context.Context, events.SQSEvent) (events.SQSEventResponse, error) {
+func Handler(handle queue.Handler, log *slog.Logger) LambdaHandler {
 	return func(ctx context.Context, event events.SQSEvent) (events.SQSEventResponse, error) {
 		errs := make([]error, len(event.Records))
 		var handlers sync.WaitGroup

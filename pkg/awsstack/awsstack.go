@@ -1,0 +1,109 @@
+// Package awsstack is the wiring that the Lambda functions share. Its settings are the variables that template.yaml sets.
+package awsstack
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/dynamo"
+	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
+	"github.com/secondhand-scheduler/secondhand/pkg/queue"
+	"github.com/secondhand-scheduler/secondhand/pkg/secret"
+	"github.com/secondhand-scheduler/secondhand/pkg/sqsqueue"
+	"github.com/secondhand-scheduler/secondhand/pkg/target"
+	"github.com/secondhand-scheduler/secondhand/pkg/target/awstarget"
+)
+
+// Stack is a function's view of the deployment.
+type Stack struct {
+	AWS aws.Config
+	Log *slog.Logger
+
+	dynamo dynamo.Client
+}
+
+// Start serves the Lambda handler that wire returns. It never returns, and exits if wire fails.
+func Start[Handler any](wire func(context.Context, *Stack) (Handler, error)) {
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stdout, nil)))
+	ctx := context.Background()
+	cfg, err := config.LoadDefaultConfig(ctx)
+	if err != nil {
+		exit(err)
+	}
+	handler, err := wire(ctx, &Stack{AWS: cfg, Log: slog.Default(), dynamo: dynamo.NewClient(cfg)})
+	if err != nil {
+		exit(err)
+	}
+	lambda.Start(handler)
+}
+
+func exit(err error) {
+	slog.Error("cannot start", "error", err)
+	os.Exit(1)
+}
+
+// Setting returns a variable that the template always sets, and exits without it.
+func Setting(name string) string {
+	value := os.Getenv(name)
+	if value == "" {
+		exit(fmt.Errorf("%s is not set; deploy this function with template.yaml", name))
+	}
+	return value
+}
+
+// Table returns the table that a setting names.
+func (s *Stack) Table(setting string) *dynamo.Table { return dynamo.New(s.dynamo, Setting(setting)) }
+
+// Vault returns the jobs' secrets.
+func (s *Stack) Vault() *secret.Vault { return secret.New(s.Table("SECONDHAND_SECRETS_TABLE")) }
+
+// Targets returns what jobs may call.
+func (s *Stack) Targets(vault *secret.Vault) (*target.Targets, error) {
+	client := outbound.New(outbound.Options{
+		AllowLoopback: Setting("SECONDHAND_ALLOW_LOOPBACK") == "true",
+		MaxConns:      outbound.LambdaConns,
+	})
+	services, err := awstarget.New(s.AWS, awstarget.Options{
+		Client:        client,
+		Account:       Setting("SECONDHAND_ACCOUNT"),
+		Functions:     strings.Split(os.Getenv("SECONDHAND_ALLOWED_FUNCTIONS"), ","),
+		Queues:        strings.Split(os.Getenv("SECONDHAND_ALLOWED_QUEUES"), ","),
+		DenyFunctions: strings.Split(Setting("SECONDHAND_OWN_FUNCTIONS"), ","),
+		DenyQueues:    strings.Split(Setting("SECONDHAND_OWN_QUEUES"), ","),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the allowed functions and queues: %w", err)
+	}
+	return target.New(target.Config{Client: client, Secrets: vault, AWS: services}), nil
+}
+
+// Engine returns the opened engine. The tick needs no targets.
+func (s *Stack) Engine(ctx context.Context, targets engine.Targets) (*engine.Engine, error) {
+	days, err := strconv.Atoi(Setting("SECONDHAND_RETENTION_DAYS"))
+	if err != nil {
+		return nil, fmt.Errorf("read SECONDHAND_RETENTION_DAYS: %w", err)
+	}
+	e := engine.New(engine.Config{
+		Store: s.Table("SECONDHAND_MAIN_TABLE"),
+		Queue: sqsqueue.New(sqsqueue.NewClient(s.AWS), map[queue.Lane]string{
+			queue.Fast: Setting("SECONDHAND_FAST_QUEUE"),
+			queue.Slow: Setting("SECONDHAND_SLOW_QUEUE"),
+			queue.Dead: Setting("SECONDHAND_DEAD_QUEUE"),
+		}),
+		Targets:   targets,
+		Pace:      engine.LambdaPace,
+		Retention: time.Duration(days) * 24 * time.Hour,
+		Log:       s.Log,
+	})
+	return e, e.Open(ctx)
+}

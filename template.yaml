@@ -1,0 +1,447 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Secondhand, a job scheduler that fires on the second.
+
+Parameters:
+  AllowedFunctions:
+    Type: String
+    Default: ""
+    Description: ARNs of the Lambda functions that jobs may call, separated by commas. Each may end in *.
+    AllowedPattern: '^$|^(arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:(\*|[\w-]{1,64}(\*|:\*|:[\w$.-]{1,128}\*?)?)(,(?!$)|$))+$'
+    ConstraintDescription: must be ARNs such as arn:aws:lambda:us-east-1:123456789012:function:report, with commas and no spaces between them
+  AllowedQueues:
+    Type: String
+    Default: ""
+    Description: ARNs of the SQS queues that jobs may send to, separated by commas. Each may end in *.
+    AllowedPattern: '^$|^(arn:aws[a-z-]*:sqs:[a-z0-9-]+:\d{12}:(\*|[\w-]{1,80}(\*|\.fifo)?)(,(?!$)|$))+$'
+    ConstraintDescription: must be ARNs such as arn:aws:sqs:us-east-1:123456789012:orders, with commas and no spaces between them
+  RetentionDays:
+    Type: String
+    Default: "30"
+    Description: Days that runs are kept. Daily reports are kept for good.
+    AllowedPattern: '^[1-9]\d{0,3}$'
+    ConstraintDescription: must be a whole number from 1 to 9999
+  Architecture:
+    Type: String
+    Default: arm64
+    AllowedValues: [arm64, x86_64]
+    Description: Give the same value to sam build and sam deploy. An emulator needs its host's.
+  AllowLoopback:
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
+    Description: For an emulator only. On AWS it would let jobs reach Lambda's runtime API.
+
+Conditions:
+  CallsFunctions: !Not [!Equals [!Ref AllowedFunctions, ""]]
+  CallsQueues: !Not [!Equals [!Ref AllowedQueues, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Environment:
+      Variables:
+        SECONDHAND_MAIN_TABLE: !Ref MainTable
+        SECONDHAND_SECRETS_TABLE: !Ref SecretsTable
+        SECONDHAND_FAST_QUEUE: !Ref FastQueue
+        SECONDHAND_SLOW_QUEUE: !Ref SlowQueue
+        SECONDHAND_DEAD_QUEUE: !Ref DeadLetterQueue
+        SECONDHAND_RETENTION_DAYS: !Ref RetentionDays
+        SECONDHAND_ACCOUNT: !Ref AWS::AccountId
+        SECONDHAND_ALLOW_LOOPBACK: !Ref AllowLoopback
+        SECONDHAND_ALLOWED_FUNCTIONS: !Ref AllowedFunctions
+        SECONDHAND_ALLOWED_QUEUES: !Ref AllowedQueues
+        # The functions have fixed names so that they can be listed here without a circular reference.
+        SECONDHAND_OWN_FUNCTIONS: !Sub ${AWS::StackName}-tick,${AWS::StackName}-executor,${AWS::StackName}-api
+        SECONDHAND_OWN_QUEUES: !Sub ${FastQueue.QueueName},${SlowQueue.QueueName},${DeadLetterQueue.QueueName}
+
+Resources:
+  # ---- Tables. All three have the schema that pkg/dynamo expects.
+
+  # Jobs, runs and reports.
+  MainTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      TimeToLiveSpecification: {AttributeName: x, Enabled: true}
+      KeySchema: [{AttributeName: p, KeyType: HASH}, {AttributeName: s, KeyType: RANGE}]
+      AttributeDefinitions:
+        - {AttributeName: p, AttributeType: S}
+        - {AttributeName: s, AttributeType: S}
+        - {AttributeName: wp, AttributeType: S}
+        - {AttributeName: ws, AttributeType: S}
+        - {AttributeName: sp, AttributeType: S}
+        - {AttributeName: ss, AttributeType: S}
+        - {AttributeName: op, AttributeType: S}
+        - {AttributeName: os, AttributeType: S}
+      GlobalSecondaryIndexes:
+        - IndexName: work
+          KeySchema: [{AttributeName: wp, KeyType: HASH}, {AttributeName: ws, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: state
+          KeySchema: [{AttributeName: sp, KeyType: HASH}, {AttributeName: ss, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: owner
+          KeySchema: [{AttributeName: op, KeyType: HASH}, {AttributeName: os, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+
+  # Groups, users, sessions and keys. Only the API function can read it.
+  AccessTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      TimeToLiveSpecification: {AttributeName: x, Enabled: true}
+      KeySchema: [{AttributeName: p, KeyType: HASH}, {AttributeName: s, KeyType: RANGE}]
+      AttributeDefinitions:
+        - {AttributeName: p, AttributeType: S}
+        - {AttributeName: s, AttributeType: S}
+        - {AttributeName: wp, AttributeType: S}
+        - {AttributeName: ws, AttributeType: S}
+        - {AttributeName: sp, AttributeType: S}
+        - {AttributeName: ss, AttributeType: S}
+        - {AttributeName: op, AttributeType: S}
+        - {AttributeName: os, AttributeType: S}
+      GlobalSecondaryIndexes:
+        - IndexName: work
+          KeySchema: [{AttributeName: wp, KeyType: HASH}, {AttributeName: ws, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: state
+          KeySchema: [{AttributeName: sp, KeyType: HASH}, {AttributeName: ss, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: owner
+          KeySchema: [{AttributeName: op, KeyType: HASH}, {AttributeName: os, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+
+  # Jobs' secrets and signing keys. The API function writes it and the executor reads it.
+  SecretsTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      TimeToLiveSpecification: {AttributeName: x, Enabled: true}
+      KeySchema: [{AttributeName: p, KeyType: HASH}, {AttributeName: s, KeyType: RANGE}]
+      AttributeDefinitions:
+        - {AttributeName: p, AttributeType: S}
+        - {AttributeName: s, AttributeType: S}
+        - {AttributeName: wp, AttributeType: S}
+        - {AttributeName: ws, AttributeType: S}
+        - {AttributeName: sp, AttributeType: S}
+        - {AttributeName: ss, AttributeType: S}
+        - {AttributeName: op, AttributeType: S}
+        - {AttributeName: os, AttributeType: S}
+      GlobalSecondaryIndexes:
+        - IndexName: work
+          KeySchema: [{AttributeName: wp, KeyType: HASH}, {AttributeName: ws, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: state
+          KeySchema: [{AttributeName: sp, KeyType: HASH}, {AttributeName: ss, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: owner
+          KeySchema: [{AttributeName: op, KeyType: HASH}, {AttributeName: os, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+
+  # ---- Queues. The visibility timeout is six times the executor's, as AWS advises.
+  # The tick's sweep recovers lost triggers long before SQS delivers them again.
+
+  FastQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 5400
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 5}
+
+  SlowQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 5400
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 5}
+
+  DeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  # What the engine needs, in all three functions.
+  EnginePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+            Resource: !GetAtt MainTable.Arn
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: !Sub ${MainTable.Arn}/index/*
+          # On AWS this matches only SendMessage, which covers batches. MiniStack wants SendMessageBatch too.
+          - Effect: Allow
+            Action: sqs:SendMessage*
+            Resource: [!GetAtt FastQueue.Arn, !GetAtt SlowQueue.Arn]
+
+  # ---- Tick
+
+  TickFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: go1.x}
+    DependsOn: TickLogs
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-tick
+      Description: Queues the coming fires, sweeps up after faults and updates the reports.
+      CodeUri: functions/tick
+      Architectures: [!Ref Architecture]
+      MemorySize: 512
+      Timeout: 120
+      Role: !GetAtt TickRole.Arn
+      # The next tick is the retry.
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        EveryMinute:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            RetryPolicy: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+
+  TickRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: [!Ref EnginePolicy]
+      Policies:
+        - PolicyName: tick
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt TickLogs.Arn
+
+  TickLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-tick
+      RetentionInDays: 30
+
+  # ---- Executor
+
+  ExecutorFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: go1.x}
+    DependsOn: ExecutorLogs
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-executor
+      Description: Calls each job's target on its second and records the run.
+      CodeUri: functions/executor
+      Architectures: [!Ref Architecture]
+      MemorySize: 512
+      Timeout: 900
+      Role: !GetAtt ExecutorRole.Arn
+      # Retries and waits go back through SQS, and Lambda would cut such a chain at 16. The engine bounds its own.
+      RecursiveLoop: Allow
+      # With any batching window, a quiet queue can wait 20 seconds.
+      Events:
+        Fast:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt FastQueue.Arn
+            BatchSize: 10
+            MaximumBatchingWindowInSeconds: 0
+            FunctionResponseTypes: [ReportBatchItemFailures]
+        Slow:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt SlowQueue.Arn
+            BatchSize: 10
+            MaximumBatchingWindowInSeconds: 0
+            FunctionResponseTypes: [ReportBatchItemFailures]
+
+  ExecutorRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: [!Ref EnginePolicy]
+      Policies:
+        - PolicyName: executor
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt ExecutorLogs.Arn
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: [!GetAtt FastQueue.Arn, !GetAtt SlowQueue.Arn]
+              - Effect: Allow
+                Action: sqs:SendMessage*
+                Resource: !GetAtt DeadLetterQueue.Arn
+              - Effect: Allow
+                Action: dynamodb:BatchGetItem
+                Resource: !GetAtt SecretsTable.Arn
+              - !If
+                - CallsFunctions
+                - Effect: Allow
+                  Action: lambda:InvokeFunction
+                  # Each ARN twice: as it is, and with :* for its versions and aliases.
+                  Resource: !Split
+                    - ","
+                    - !Sub
+                      - ${AllowedFunctions},${Qualified}:*
+                      - Qualified: !Join [":*,", !Split [",", !Ref AllowedFunctions]]
+                - !Ref AWS::NoValue
+              - !If
+                - CallsQueues
+                - Effect: Allow
+                  Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
+                  Resource: !Split [",", !Ref AllowedQueues]
+                - !Ref AWS::NoValue
+              # IAM cannot do the same for the stack's queues, to which the engine sends. The code refuses both.
+              - Effect: Deny
+                Action: lambda:InvokeFunction
+                Resource:
+                  - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-tick
+                  - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-tick:*
+                  - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-executor
+                  - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-executor:*
+                  - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-api
+                  - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-api:*
+
+  ExecutorLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-executor
+      RetentionInDays: 30
+
+  # ---- API
+
+  ApiFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: go1.x}
+    DependsOn: ApiLogs
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-api
+      Description: Serves the REST API.
+      CodeUri: functions/api
+      Architectures: [!Ref Architecture]
+      MemorySize: 1024
+      Timeout: 29
+      Role: !GetAtt ApiRole.Arn
+      Environment:
+        Variables:
+          SECONDHAND_ACCESS_TABLE: !Ref AccessTable
+          SECONDHAND_API_KEY_SECRET: !Ref ApiKeySecret
+          SECONDHAND_ADMIN_PASSWORD_SECRET: !Ref AdminPasswordSecret
+
+  ApiRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: [!Ref EnginePolicy]
+      Policies:
+        - PolicyName: api
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt ApiLogs.Arn
+              - Effect: Allow
+                Action: ["dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+                Resource: [!GetAtt AccessTable.Arn, !GetAtt SecretsTable.Arn]
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: [!GetAtt ApiKeySecret.Id, !GetAtt AdminPasswordSecret.Id]
+
+  ApiLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-api
+      RetentionInDays: 30
+
+  ApiKeySecret:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: !Sub The root API key of ${AWS::StackName}.
+      GenerateSecretString: {PasswordLength: 40, ExcludePunctuation: true}
+
+  AdminPasswordSecret:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: !Sub The first password of the user admin of ${AWS::StackName}.
+      GenerateSecretString: {PasswordLength: 32, ExcludePunctuation: true}
+
+  # Spelt out because MiniStack deploys SAM's HttpApi event with no routes.
+  HttpApi:
+    Type: AWS::ApiGatewayV2::Api
+    Properties:
+      Name: !Ref AWS::StackName
+      ProtocolType: HTTP
+
+  HttpApiIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Properties:
+      ApiId: !Ref HttpApi
+      IntegrationType: AWS_PROXY
+      IntegrationUri: !GetAtt ApiFunction.Arn
+      PayloadFormatVersion: "2.0"
+
+  HttpApiRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: $default
+      Target: !Sub integrations/${HttpApiIntegration}
+
+  HttpApiStage:
+    Type: AWS::ApiGatewayV2::Stage
+    Properties:
+      ApiId: !Ref HttpApi
+      StageName: $default
+      AutoDeploy: true
+
+  HttpApiPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref ApiFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/*
+
+Outputs:
+  Url:
+    Description: The REST API. Set SECONDHAND_URL to it.
+    Value: !GetAtt HttpApi.ApiEndpoint
+  ShowApiKey:
+    Description: Prints the root API key. Set SECONDHAND_API_KEY to it.
+    Value: !Sub aws secretsmanager get-secret-value --region ${AWS::Region} --secret-id ${ApiKeySecret} --query SecretString --output text
+  ShowAdminPassword:
+    Description: Prints the first password of the user admin.
+    Value: !Sub aws secretsmanager get-secret-value --region ${AWS::Region} --secret-id ${AdminPasswordSecret} --query SecretString --output text
+  FastQueueUrl:
+    Description: Triggers of jobs whose calls return quickly.
+    Value: !Ref FastQueue
+  SlowQueueUrl:
+    Description: Triggers of the other jobs.
+    Value: !Ref SlowQueue
+  DeadLetterQueueUrl:
+    Description: Messages that could not be handled, kept for 14 days.
+    Value: !Ref DeadLetterQueue
