@@ -1,0 +1,48 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+MINISTACK_VERSION := 1.5.33
+SAM_VERSION := 1.170.0
+
+TOOLS := $(CURDIR)/.tools
+export CGO_ENABLED := 0
+
+.PHONY: build run test lint bench test-aws
+
+# build, run, test and bench need only Go.
+build:
+	go build -o bin/secondhand ./cmd/secondhand
+
+run: build
+	bin/secondhand serve --demo $(ARGS)
+
+test:
+	go test ./...
+
+bench: build
+	go run ./tools/bench -binary bin/secondhand $(ARGS)
+
+lint: .tools/bin/.golangci-lint-$(GOLANGCI_LINT_VERSION)
+	go vet -tags aws ./...
+	.tools/bin/golangci-lint run ./...
+
+# RUN selects tests by name. ENDPOINT names a running emulator on loopback to use in place of MiniStack.
+test-aws: .tools/sam/.sam-$(SAM_VERSION) $(if $(ENDPOINT),,.tools/ministack/.ministack-$(MINISTACK_VERSION))
+	PATH="$(TOOLS)/sam/bin:$(TOOLS)/ministack/bin:$$PATH" localstack/test.sh
+
+# Each tool is installed once for each version, which a stamp file records.
+.tools/bin/.golangci-lint-%:
+	GOBIN="$(TOOLS)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+	touch $@
+
+# $(call pip-install,PACKAGES) fills a virtual environment. SAM and MiniStack need different versions of botocore.
+define pip-install
+	@python3 -c 'import ensurepip' || { echo 'This needs Python 3 with venv; on Debian, install python3-venv.' >&2; exit 1; }
+	test -x $(@D)/bin/pip || python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet $(1)
+	touch $@
+endef
+
+.tools/sam/.sam-%:
+	$(call pip-install,aws-sam-cli==$* cfn-lint==1.58.0)
+
+.tools/ministack/.ministack-%:
+	$(call pip-install,ministack==$* aws-sam-translator==1.115.0 boto3==1.43.106)
