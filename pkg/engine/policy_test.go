@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -38,7 +39,11 @@ func TestOverlap(t *testing.T) {
 				r.save(d)
 				r.until(100)
 				equal(r, "history", r.history("j"), tc.history)
-				equal(r, "starts", r.startTimes("j"), tc.starts)
+				// A call notices within a second that it was replaced, and its successor looks within another.
+				soon := func(got, want int) bool { return got == want || rule == job.OverlapReplace && got == want+1 }
+				if got := r.startTimes("j"); !slices.EqualFunc(got, tc.starts, soon) {
+					r.Errorf("starts: got %v, want %v", got, tc.starts)
+				}
 				r.checkReports()
 			})
 		})
