@@ -91,7 +91,7 @@ func (e *Engine) draftAll(ctx context.Context, defs []job.Definition) ([]*draft,
 	err := parallel(defs, func(i int, d job.Definition) (err error) {
 		drafts[i], err = e.draft(ctx, d, SaveOptions{})
 		if faults[i] = problem.All(err); faults[i] != nil {
-			return nil
+			err = nil
 		}
 		return err
 	})
