@@ -35,6 +35,16 @@ type Targets interface {
 	Check(ctx context.Context, d job.Definition) error
 }
 
+// Observer hears of jobs and runs, for alerts. A failed call is repeated.
+type Observer interface {
+	// Check returns problems with a definition's alerts.
+	Check(ctx context.Context, d job.Definition) error
+	// Saving is called before a checked definition is stored, which may yet fail.
+	Saving(ctx context.Context, d job.Definition) error
+	// Notice must be quick, and must have stored what it needs when it returns.
+	Notice(ctx context.Context, event job.Event) error
+}
+
 // Pace fits the engine to how often and how reliably it is ticked.
 type Pace struct {
 	// Tick is how often Engine.Tick must be called.
@@ -62,7 +72,9 @@ type Config struct {
 	Queue queue.Sender
 	// Targets may be nil in a process that only ticks.
 	Targets Targets
-	Pace    Pace
+	// Observer may be nil.
+	Observer Observer
+	Pace     Pace
 	// Retention is how long ended runs are kept. Zero means DefaultRetention.
 	Retention time.Duration
 	// Log defaults to slog.Default().

@@ -15,14 +15,20 @@ type Call struct {
 	IdempotencyKey string
 	// Params, when set, replaces the target's body or params. It is sent as it is: secrets are not filled in.
 	Params *string
+	// Parents are the runs that started a chained run.
+	Parents []ParentResult
+	// Token lets the target of an async job report on this attempt, and on no other. It is empty for other jobs.
+	Token string
 	// Keep is how many bytes of the response to return.
 	Keep int
 }
 
 // Outcome is a target's answer. The zero value is a failure.
 type Outcome struct {
-	OK     bool
-	Status int
+	OK bool
+	// Accepted, with OK, says that the work goes on and the target will report on it. Only async jobs heed it.
+	Accepted bool
+	Status   int
 	// Error and Response are valid UTF-8 and hold no secret.
 	Error    string
 	Response string
@@ -30,4 +36,25 @@ type Outcome struct {
 	Permanent bool
 	// RetryAfter is the wait that the target asked for.
 	RetryAfter time.Duration
+}
+
+// EventKind is what happened to a run.
+type EventKind string
+
+// The kinds of event.
+const (
+	// RunEnded is sent for a run that did not succeed, that lost an attempt, or whose job asks for successes.
+	RunEnded EventKind = "ended"
+	// RunOverran is sent for a run that has taken longer than its job's alerts.too_long.
+	RunOverran EventKind = "overran"
+)
+
+// Event is news of a run. It comes at least once, in no set order.
+type Event struct {
+	Kind EventKind
+	Run  Run
+	// Job is the job's current definition. It is shared, and must not be changed.
+	Job *Definition
+	// Rare is set if the job fires hourly or less often.
+	Rare bool
 }

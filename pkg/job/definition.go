@@ -4,6 +4,8 @@ package job
 import (
 	"cmp"
 	"net/http"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 )
@@ -21,6 +23,9 @@ type Definition struct {
 	Timing `yaml:",inline"`
 	Target `yaml:",inline"`
 	Policy `yaml:",inline"`
+	Chain  `yaml:",inline"`
+
+	Alerts *Alerts `json:"alerts,omitempty" yaml:"alerts,omitempty"`
 }
 
 // Timing says when a job fires.
@@ -81,6 +86,34 @@ type Policy struct {
 	Overlap     Overlap  `json:"overlap,omitempty" yaml:"overlap,omitempty" doc:"When the last run is still going: skip (the default), queue, replace or allow."`
 	CatchUp     CatchUp  `json:"catch_up,omitempty" yaml:"catch_up,omitempty" doc:"For the fires of an outage: once (the default), skip or all."`
 	MaxLateness Duration `json:"max_lateness,omitempty" yaml:"max_lateness,omitempty" doc:"No attempt of a scheduled run starts later than this. The default is no limit."`
+	Async       *Async   `json:"async,omitempty" yaml:"async,omitempty" doc:"Lets the target accept a run and report its result later."`
+	Pool        *Pool    `json:"pool,omitempty" yaml:"pool,omitempty"`
+}
+
+// Async bounds work that outlasts its call.
+type Async struct {
+	Heartbeat Duration `json:"heartbeat,omitempty" yaml:"heartbeat,omitempty" doc:"An accepted attempt that is silent for longer is lost. The default is 5m."`
+	Timeout   Duration `json:"timeout,omitempty" yaml:"timeout,omitempty" doc:"Limit on the whole attempt. The default is none while heartbeats come."`
+}
+
+// Pool caps the attempts that run at once among the jobs of a group that name it.
+type Pool struct {
+	Name  string `json:"name" yaml:"name"`
+	Limit int    `json:"limit" yaml:"limit" doc:"Give every job of the pool the same."`
+}
+
+// Chain starts a job from the runs of others, each named as NAME or GROUP/NAME.
+type Chain struct {
+	After        []string `json:"after,omitempty" yaml:"after,omitempty" doc:"Runs once all these jobs have succeeded for the same planned time."`
+	AfterFailure []string `json:"after_failure,omitempty" yaml:"after_failure,omitempty" doc:"Runs when any of these jobs has failed for good."`
+}
+
+// Alerts says who hears of a job's trouble. Failed, lost and missed runs are always reported.
+type Alerts struct {
+	Channels  []string `json:"channels,omitempty" yaml:"channels,omitempty" doc:"Channels of the job's group. The default is those marked default."`
+	OnSuccess bool     `json:"on_success,omitempty" yaml:"on_success,omitempty" doc:"Reports each success too."`
+	TooLong   Duration `json:"too_long,omitempty" yaml:"too_long,omitempty" doc:"Reports a run that takes longer."`
+	NoSuccess Duration `json:"no_success,omitempty" yaml:"no_success,omitempty" doc:"Reports going this long without a success."`
 }
 
 // Overlap is what a fire does when the job's last run is still going.
@@ -110,6 +143,26 @@ type Ref struct{ Group, Name string }
 // String gives group/name.
 func (r Ref) String() string { return r.Group + "/" + r.Name }
 
+// ParseRef reads NAME or GROUP/NAME. A bare name is in the given group.
+func ParseRef(text, group string) Ref {
+	if own, name, ok := strings.Cut(text, "/"); ok {
+		return Ref{own, name}
+	}
+	return Ref{group, text}
+}
+
+// Refs reads the names of other jobs as d gives them.
+func (d Definition) Refs(names []string) []Ref {
+	refs := make([]Ref, len(names))
+	for i, name := range names {
+		refs[i] = ParseRef(name, d.Ref().Group)
+	}
+	return refs
+}
+
+// Parents returns every job that can start d.
+func (d Definition) Parents() []Ref { return d.Refs(slices.Concat(d.After, d.AfterFailure)) }
+
 // Ref returns the name of the job that d defines.
 func (d Definition) Ref() Ref { return Ref{cmp.Or(d.Group, DefaultGroup), d.Name} }
 
@@ -133,7 +186,24 @@ func (d Definition) WithDefaults() Definition {
 	d.MaxBackoff = cmp.Or(d.MaxBackoff, max(d.Backoff, Duration(10*time.Minute)))
 	d.Overlap = cmp.Or(Overlap(strings.ToLower(string(d.Overlap))), OverlapSkip)
 	d.CatchUp = cmp.Or(CatchUp(strings.ToLower(string(d.CatchUp))), CatchUpOnce)
+	if d.Async != nil {
+		d.Async = &Async{cmp.Or(d.Async.Heartbeat, Duration(5*time.Minute)), d.Async.Timeout}
+	}
+	d.After, d.AfterFailure = nilIfEmpty(d.After), nilIfEmpty(d.AfterFailure)
+	if d.Alerts != nil {
+		a := *d.Alerts
+		if a.Channels, d.Alerts = nilIfEmpty(a.Channels), &a; reflect.ValueOf(a).IsZero() {
+			d.Alerts = nil
+		}
+	}
 	return d
+}
+
+func nilIfEmpty(list []string) []string {
+	if len(list) == 0 {
+		return nil
+	}
+	return list
 }
 
 // ID numbers a job. It fits 31 bits and is never reused.
@@ -146,6 +216,7 @@ type Status string
 const (
 	StatusScheduled Status = "scheduled"
 	StatusManual    Status = "manual"
+	StatusChained   Status = "chained"
 	StatusPaused    Status = "paused"
 	StatusFinished  Status = "finished"
 )
@@ -155,7 +226,7 @@ type Job struct {
 	ID ID `json:"id"`
 	Definition
 	Revision      int         `json:"revision" doc:"Grows by one with each change."`
-	Status        Status      `json:"status" enum:"scheduled,manual,paused,finished"`
+	Status        Status      `json:"status" enum:"scheduled,manual,chained,paused,finished"`
 	ScheduleWords string      `json:"schedule_words"`
 	Next          []time.Time `json:"next" doc:"Up to five coming fires."`
 	CreatedAt     time.Time   `json:"created_at"`

@@ -29,6 +29,8 @@ const (
 	FromManual   Origin = "manual"
 	FromBackfill Origin = "backfill"
 	FromParent   Origin = "parent"
+	// FromRetry is a retry by hand. It is a new run, since a final state is never undone.
+	FromRetry Origin = "retry"
 )
 
 // Reason says why a run waits, or ended other than by its target's answer.
@@ -43,6 +45,9 @@ const (
 	ReasonDeleted   Reason = "deleted"
 	ReasonOutage    Reason = "outage"
 	ReasonTooLate   Reason = "too_late"
+	ReasonCanceled  Reason = "canceled"
+	ReasonPoolFull  Reason = "pool_full"
+	ReasonTooDeep   Reason = "chain_too_deep"
 )
 
 var reasonWords = map[Reason]string{
@@ -53,6 +58,9 @@ var reasonWords = map[Reason]string{
 	ReasonDeleted:   "the job was deleted",
 	ReasonOutage:    "the scheduler was down",
 	ReasonTooLate:   "it was later than the job's max_lateness",
+	ReasonCanceled:  "it was canceled by request",
+	ReasonPoolFull:  "its pool is full",
+	ReasonTooDeep:   "its chain of jobs is too long",
 }
 
 // Words gives the reason in English.
@@ -71,19 +79,50 @@ type Run struct {
 	Job       string    `json:"job"`
 	Group     string    `json:"group"`
 	Revision  int       `json:"revision" doc:"The revision of the job that it follows."`
-	Origin    Origin    `json:"origin" enum:"schedule,manual,backfill,parent"`
+	Origin    Origin    `json:"origin" enum:"schedule,manual,backfill,parent,retry"`
 	State     State     `json:"state" enum:"queued,running,retrying,succeeded,failed,canceled,skipped,missed"`
 	Reason    Reason    `json:"reason,omitempty"`
 	Message   string    `json:"message,omitempty" doc:"The reason in words, or the last attempt's error."`
 	PlannedAt time.Time `json:"planned_at"`
 	// A long outage is recorded as one missed run for each day.
-	Fires          int       `json:"fires,omitempty" doc:"Set when one record stands for several missed fires."`
-	PlannedThrough time.Time `json:"planned_through,omitzero" required:"false" doc:"The last of those fires."`
-	Params         *string   `json:"params,omitempty" doc:"Set when the run was given its own parameters."`
-	StartedAt      time.Time `json:"started_at,omitzero" required:"false"`
-	EndedAt        time.Time `json:"ended_at,omitzero" required:"false"`
-	RetryAt        time.Time `json:"retry_at,omitzero" required:"false"`
-	Attempts       []Attempt `json:"attempts" doc:"The run's log."`
+	Fires          int            `json:"fires,omitempty" doc:"Set when one record stands for several missed fires."`
+	PlannedThrough time.Time      `json:"planned_through,omitzero" required:"false" doc:"The last of those fires."`
+	Params         *string        `json:"params,omitempty" doc:"Set when the run was given its own parameters."`
+	StartedAt      time.Time      `json:"started_at,omitzero" required:"false"`
+	EndedAt        time.Time      `json:"ended_at,omitzero" required:"false"`
+	RetryAt        time.Time      `json:"retry_at,omitzero" required:"false"`
+	Attempts       []Attempt      `json:"attempts" doc:"The run's log."`
+	Canceling      bool           `json:"canceling,omitempty" doc:"Set until the running attempt has noticed its cancellation."`
+	DeadLetter     bool           `json:"dead_letter,omitempty" doc:"Set on a failed run until it is retried or discarded."`
+	RetryOf        RunID          `json:"retry_of,omitempty"`
+	RetriedBy      RunID          `json:"retried_by,omitempty"`
+	Parents        []ParentResult `json:"parents,omitempty" doc:"The runs that started this one."`
+}
+
+// ParentResult is what a chained run is told of a run that started it.
+type ParentResult struct {
+	Job    string `json:"job"`
+	Group  string `json:"group"`
+	Run    RunID  `json:"run"`
+	State  State  `json:"state"`
+	Result string `json:"result,omitempty" doc:"The start of its last response."`
+	Error  string `json:"error,omitempty"`
+}
+
+// Backfill is a job's fires in a past range, to be run now.
+type Backfill struct {
+	ID      string      `json:"id,omitempty" doc:"Absent in a dry run, and when there is nothing to run."`
+	Times   []time.Time `json:"times" doc:"The planned times that it runs, in order."`
+	Covered int         `json:"covered" doc:"Fires of the range that are left out, because a run of theirs succeeded or is going."`
+	AtOnce  int         `json:"at_once"`
+}
+
+// Report is a target's word on an attempt that it accepted.
+type Report struct {
+	OK        bool   `json:"ok"`
+	Result    string `json:"result,omitempty"`
+	Error     string `json:"error,omitempty"`
+	Permanent bool   `json:"permanent,omitempty" doc:"Marks a failure that a retry cannot cure."`
 }
 
 // Ending is how an attempt ended.
@@ -108,6 +147,7 @@ type Attempt struct {
 	Status    int       `json:"status,omitempty" doc:"HTTP status."`
 	Error     string    `json:"error,omitempty"`
 	Response  string    `json:"response,omitempty" doc:"The start of the response."`
+	HeardAt   time.Time `json:"heard_at,omitzero" required:"false" doc:"While an accepted attempt runs, its last sign of life."`
 }
 
 // Counts tallies runs. Running includes those that are queued or wait for a retry.

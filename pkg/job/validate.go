@@ -1,6 +1,7 @@
 package job
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,6 +21,10 @@ const (
 	MaxTimeout = 14 * time.Minute
 	MaxRetries = 100
 	MaxWait    = 24 * time.Hour
+	MaxParents = 20
+	MaxPool    = 1000
+	// MaxChannels bounds the alert channels that a job names.
+	MaxChannels = 20
 )
 
 var (
@@ -29,6 +34,8 @@ var (
 	errRange    = problem.Template{Code: "value.out_of_range", Message: "{value} is out of range", Fix: "use {min} to {max}"}
 	errChoice   = problem.Template{Code: "value.unknown", Message: `"{value}" is not known`, Fix: "use one of: {choices}"}
 	errSize     = problem.Template{Code: "value.too_large", Message: "{size} bytes is too long", Fix: "keep it within {limit} bytes"}
+	errTooMany  = problem.Template{Code: "list.too_long", Message: "{count} are too many", Fix: "give at most {limit}"}
+	errRepeated = problem.Template{Code: "list.repeated", Message: `"{value}" is named twice`, Fix: "remove one"}
 	errEndFirst = problem.Template{Code: "timing.end_before_start", Message: "the end, {end}, is before the start, {start}", Fix: "swap them or remove one"}
 )
 
@@ -91,6 +98,9 @@ func (d Definition) Check() problem.List {
 		d.Timing.check(),
 		d.Target.check(),
 		d.Policy.check(),
+		d.checkParents("after", d.After),
+		d.checkParents("after_failure", d.AfterFailure),
+		d.Alerts.check(),
 	)
 }
 
@@ -125,8 +135,49 @@ func (p Policy) check() problem.List {
 		CheckChoice("overlap", p.Overlap, OverlapSkip, OverlapQueue, OverlapReplace, OverlapAllow),
 		CheckChoice("catch_up", p.CatchUp, CatchUpOnce, CatchUpSkip, CatchUpAll),
 	)
-	if p.MaxLateness != 0 {
-		faults = append(faults, CheckDuration("max_lateness", p.MaxLateness, time.Second, 30*MaxWait)...)
+	if p.Async != nil {
+		faults = slices.Concat(faults, CheckDuration("async.heartbeat", p.Async.Heartbeat, time.Second, MaxWait), checkOptional("async.timeout", p.Async.Timeout))
+	}
+	if p.Pool != nil {
+		faults = slices.Concat(faults, CheckName("pool.name", p.Pool.Name), CheckCount("pool.limit", p.Pool.Limit, 1, MaxPool))
+	}
+	return append(faults, checkOptional("max_lateness", p.MaxLateness)...)
+}
+
+// checkOptional checks a limit for which zero means none.
+func checkOptional(field string, d Duration) problem.List {
+	if d == 0 {
+		return nil
+	}
+	return CheckDuration(field, d, time.Second, 400*MaxWait)
+}
+
+func (d Definition) checkParents(field string, names []string) problem.List {
+	if len(names) > MaxParents {
+		return problem.List{errTooMany.At(field, problem.Args{"count": strconv.Itoa(len(names)), "limit": strconv.Itoa(MaxParents)})}
+	}
+	var faults problem.List
+	refs := d.Refs(names)
+	for i, ref := range refs {
+		at := fmt.Sprintf("%s[%d]", field, i)
+		faults = slices.Concat(faults, CheckName(at, ref.Group), CheckName(at, ref.Name))
+		if slices.Index(refs, ref) < i {
+			faults = append(faults, errRepeated.At(at, problem.Args{"value": names[i]}))
+		}
+	}
+	return faults
+}
+
+func (a *Alerts) check() problem.List {
+	if a == nil {
+		return nil
+	}
+	if len(a.Channels) > MaxChannels {
+		return problem.List{errTooMany.At("alerts.channels", problem.Args{"count": strconv.Itoa(len(a.Channels)), "limit": strconv.Itoa(MaxChannels)})}
+	}
+	faults := slices.Concat(checkOptional("alerts.too_long", a.TooLong), checkOptional("alerts.no_success", a.NoSuccess))
+	for i, name := range a.Channels {
+		faults = append(faults, CheckName(fmt.Sprintf("alerts.channels[%d]", i), name)...)
 	}
 	return faults
 }
