@@ -30,6 +30,8 @@ type Config struct {
 	Secrets *secret.Vault
 	// AWS serves Lambda and SQS targets; see package awstarget. Nil refuses them.
 	AWS Caller
+	// PublicURL is where the targets of async jobs reach the API. If it is empty they are sent only their token.
+	PublicURL string
 }
 
 // Targets hands each job to the caller for its kind of target.
