@@ -18,6 +18,8 @@ const (
 	cancelCheck = time.Second
 	// keptResponse is how much of a response goes in the log. With it a run's item stays under 1 KB.
 	keptResponse = 512
+	// keptResult takes its place where the response is a result: for other jobs, or from a target's report.
+	keptResult = 8 << 10
 )
 
 // The causes for which a call is cut short.
@@ -55,12 +57,17 @@ func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *sp
 		return w.persist(ctx, change(func(r *run) { r.release(w.now()) }))
 	}
 
-	ending, outcome := w.call(ctx, r.Value, s, started)
+	ending, outcome := w.call(ctx, &h.Value, r.Value, s, started)
 	ended := w.now()
 	w.yield(ctx, started)
 	err := w.persist(ctx, change(func(r *run) {
 		r.touch(started, ended)
-		r.finish(ending, outcome, s.Job.Policy, ended)
+		if a := r.last(); outcome.OK && outcome.Accepted && s.Job.Async != nil {
+			a.Status, a.Response = outcome.Status, outcome.Response
+			r.accept(ended)
+		} else {
+			r.finish(ending, outcome, s.Job.Policy, ended)
+		}
 	}))
 	if ending != job.EndSucceeded {
 		w.cfg.Log.Warn("an attempt failed", "job", s.Job.Ref().String(), "run", r.Value.Key.id(), "outcome", ending, "error", outcome.Error)
@@ -76,7 +83,23 @@ func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *sp
 	return nil
 }
 
-func (e *Engine) call(ctx context.Context, r run, s *spec, started millis) (job.Ending, job.Outcome) {
+// callOf describes a run's last attempt to its target.
+func (e *Engine) callOf(h *head, r *run, s *spec) job.Call {
+	call := job.Call{
+		Job: &s.Job, Run: r.Key.id(), Attempt: len(r.Attempts), AttemptID: r.attemptID(len(r.Attempts) - 1),
+		Origin: r.Key.origin(), PlannedAt: r.Key.Planned.time(), IdempotencyKey: e.installation + "-" + string(r.root().id()),
+		Params: r.Params, Parents: r.Parents, Keep: keptResponse,
+	}
+	if len(h.Children) > 0 {
+		call.Keep = keptResult
+	}
+	if s.Job.Async != nil {
+		call.Token = r.token(call.Attempt)
+	}
+	return call
+}
+
+func (e *Engine) call(ctx context.Context, h *head, r run, s *spec, started millis) (job.Ending, job.Outcome) {
 	callCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	callCtx, stop := context.WithTimeoutCause(callCtx, s.Job.Timeout.Std(), errTimedOut)
@@ -90,11 +113,7 @@ func (e *Engine) call(ctx context.Context, r run, s *spec, started millis) (job.
 		e.rush.add(-1)
 		e.keep(callCtx, cancel, r, started)
 	})
-	outcome := e.callTarget(callCtx, job.Call{
-		Job: &s.Job, Run: r.Key.id(), Attempt: len(r.Attempts), AttemptID: r.attemptID(len(r.Attempts) - 1),
-		Origin: r.Key.origin(), PlannedAt: r.Key.Planned.time(), IdempotencyKey: e.installation + "-" + string(r.Key.id()),
-		Params: r.Params, Keep: keptResponse,
-	})
+	outcome := e.callTarget(callCtx, e.callOf(h, &r, s))
 	cause := context.Cause(callCtx)
 	if cancel(nil); keeper.Stop() {
 		e.rush.add(-1)

@@ -58,3 +58,25 @@ func (f fire) caught(outages []outage) (inOutage, missed bool) {
 	}
 	return false, false
 }
+
+// admission judges a run that no schedule planned and that wants a place in line: it gets one, waits, or is skipped.
+func admission(h *head, key runKey, rule job.Overlap, ahead front, now millis) (wait bool, refusal job.Reason) {
+	busy, full := len(ahead.line) > 0, len(ahead.line) > MaxQueued
+	switch key.origin() {
+	case job.FromBackfill, job.FromRetry:
+		// These come in bulk, so they take only the gaps that the schedule leaves.
+		_, owed := h.owedBy(now)
+		return busy || owed, ""
+	case job.FromParent:
+		if !busy || ahead.run.Key.Planned >= key.Planned || !ahead.run.overlaps(key.Planned, now, true) {
+			return full, ""
+		}
+		if rule == job.OverlapSkip {
+			return false, job.ReasonOverlap
+		}
+	}
+	if full {
+		return false, job.ReasonQueueFull
+	}
+	return false, ""
+}

@@ -91,6 +91,7 @@ type Engine struct {
 	specs        specCache
 	pulse        pulseCache
 	refilling    turnstile
+	pooling      [16]turnstile
 	rush         rush
 	draining     chan struct{}
 	drain        func()
@@ -105,6 +106,9 @@ func New(cfg Config) *Engine {
 	}
 	e := &Engine{cfg: cfg, store: cfg.Store, refilling: newTurnstile(), draining: make(chan struct{})}
 	e.pulse.turnstile = newTurnstile()
+	for i := range e.pooling {
+		e.pooling[i] = newTurnstile()
+	}
 	e.drain = sync.OnceFunc(func() { close(e.draining) })
 	return e
 }

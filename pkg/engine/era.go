@@ -95,6 +95,12 @@ func (h *head) fireAfter(after second) (fire, bool) {
 	return fire{}, false
 }
 
+// owedBy returns the oldest fire that is due and not yet taken.
+func (h *head) owedBy(now millis) (runKey, bool) {
+	f, ok := h.fireAfter(h.Taken)
+	return runKey{Job: h.ID, Planned: f.at}, ok && f.at <= now.second()
+}
+
 // count returns the number of fires in (after, through], over all eras.
 func (h *head) count(after, through second) (n int) {
 	for i := range h.Eras {

@@ -36,6 +36,7 @@ type rig struct {
 
 	mu     sync.Mutex
 	calls  []called
+	events []job.Event
 	answer func(context.Context, job.Call) job.Outcome
 }
 
@@ -62,7 +63,7 @@ func scenario(t *testing.T, test func(*rig)) {
 
 // boot starts a process. Its stop drains it.
 func (r *rig) boot() {
-	e := engine.New(engine.Config{Store: r.store, Queue: r.store, Targets: r, Pace: r.pace, Log: slog.New(slog.DiscardHandler)})
+	e := engine.New(engine.Config{Store: r.store, Queue: r.store, Targets: r, Observer: r, Pace: r.pace, Log: slog.New(slog.DiscardHandler)})
 	r.Engine = e
 	r.must(e.Open(r.ctx))
 	r.must(e.Beat(r.ctx))
@@ -110,6 +111,32 @@ func (r *rig) Call(ctx context.Context, c job.Call) job.Outcome {
 }
 
 func (r *rig) Check(context.Context, job.Definition) error { return nil }
+
+func (r *rig) Saving(context.Context, job.Definition) error { return nil }
+
+func (r *rig) Notice(_ context.Context, event job.Event) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.events = append(r.events, event)
+	return nil
+}
+
+// heard lists the distinct events as "job:kind:state", with a star for a job that fires rarely.
+func (r *rig) heard() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var list []string
+	for _, e := range r.events {
+		list = append(list, fmt.Sprintf("%s:%s:%s%s", e.Job.Name, e.Kind, e.Run.State, map[bool]string{true: "*"}[e.Rare]))
+	}
+	return slices.Compact(slices.Sorted(slices.Values(list)))
+}
+
+func (r *rig) apply(defs ...job.Definition) {
+	r.Helper()
+	_, err := r.Apply(r.ctx, defs, false)
+	r.must(err)
+}
 
 func (r *rig) answerWith(answer func(context.Context, job.Call) job.Outcome) {
 	r.mu.Lock()

@@ -29,6 +29,8 @@ type head struct {
 	// Stops counts pauses and the deletion. A run admitted under a lower count makes no further attempt.
 	Stops   int  `cbor:"11,keyasint,omitempty"`
 	Deleted bool `cbor:"12,keyasint,omitempty"`
+	// Children are the jobs that may run after this one.
+	Children []job.ID `cbor:"13,keyasint,omitempty"`
 }
 
 type headRecord = store.Record[head]

@@ -65,9 +65,19 @@ func (e *Engine) Delete(ctx context.Context, ref job.Ref) error {
 	if err != nil {
 		return err
 	}
+	if len(n.head.Value.Children) > 0 {
+		unlock, err := e.lockChains(ctx)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
 	err = e.amendHead(ctx, n.head, func(h *head) error {
 		if h.Deleted {
 			return store.ErrUnchanged
+		}
+		if err := e.checkChildless(ctx, h); err != nil {
+			return err
 		}
 		h.begin(h.current().spec, true, e.now())
 		h.Deleted = true
@@ -77,7 +87,9 @@ func (e *Engine) Delete(ctx context.Context, ref job.Ref) error {
 	if err != nil {
 		return err
 	}
-	e.retireSpec(ctx, n.name.Value, n.head.Value.current().spec)
+	last := n.head.Value.current().spec
+	e.retireSpec(ctx, n.name.Value, last)
+	e.unlink(ctx, n.name.Value, last.Job.Parents())
 	if err := e.store.Delete(ctx, n.name.Key, n.name.Version); !errors.Is(err, store.ErrConflict) {
 		return err
 	}
@@ -103,6 +115,8 @@ func (h *head) view(now millis) job.Job {
 	switch {
 	case h.paused():
 		j.Status = job.StatusPaused
+	case calendar.Kind() == schedule.Manual && len(j.Parents()) > 0:
+		j.Status = job.StatusChained
 	case calendar.Kind() == schedule.Manual:
 		j.Status = job.StatusManual
 	case finished(calendar, now), current.delayed() && calendar.Ended(current.At.time()):

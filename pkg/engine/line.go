@@ -66,11 +66,13 @@ func (e *Engine) hasTurn(ctx context.Context, h *headRecord, r *runRecord, rule 
 		return false, err
 	}
 	if !slices.Contains(f.line, mine) {
-		if len(f.line) > MaxQueued {
+		if wait, refusal := admission(&h.Value, r.Value.Key, rule, f, e.now()); wait {
+			return false, nil
+		} else if refusal != "" {
 			return false, e.changeRun(ctx, r, func(r *run) bool {
 				waiting := r.State == job.Queued
 				if waiting {
-					r.giveUp(job.Skipped, job.ReasonQueueFull, e.now())
+					r.giveUp(job.Skipped, refusal, e.now())
 				}
 				return waiting
 			})
@@ -96,7 +98,13 @@ func (e *Engine) hasTurn(ctx context.Context, h *headRecord, r *runRecord, rule 
 
 // passTurn wakes the run that is next in line after one that has ended.
 func (e *Engine) passTurn(ctx context.Context, h *headRecord, ended *runRecord) error {
-	if len(h.Value.Line) < 2 || !slices.Contains(h.Value.Line, ended.Value.ticket()) {
+	if !slices.Contains(h.Value.Line, ended.Value.ticket()) {
+		return nil
+	}
+	if len(h.Value.Line) == 1 {
+		if owed, ok := h.Value.owedBy(e.now()); ok && !ended.Value.Key.scheduled() {
+			return e.nudge(ctx, &h.Value, owed)
+		}
 		return nil
 	}
 	f, err := e.front(ctx, &h.Value, ended)

@@ -288,3 +288,77 @@ func TestAPanicFailsOnlyItsAttempt(t *testing.T) {
 		equal(r, "history and calls", fmt.Sprint(r.history("j"), len(r.callsOf("j"))), "1:succeeded2")
 	})
 }
+
+func TestAHundredRetriesAllHappen(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(failing)
+		d := def("j", atOne)
+		d.Retries, d.MaxBackoff = new(job.MaxRetries), job.Duration(3*time.Second)
+		r.save(d)
+		r.until(400)
+		equal(r, "calls and history", fmt.Sprint(len(r.callsOf("j")), " ", r.history("j")), "101 1:failed")
+	})
+}
+
+func TestFiveThousandJobsAllRunAfterMinutesOfThrottling(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.apply(many(5000, "0 10 9 * * ?")...)
+		r.until(590)
+		r.store.blockUntil(at(900))
+		r.until(920)
+		runs := r.list(engine.RunQuery{State: job.Succeeded, Limit: engine.MaxPage})
+		equal(r, "runs and their recorded lateness", fmt.Sprint(len(runs), runs[0].StartedAt.Sub(runs[0].PlannedAt)), "5000 5m0s")
+	})
+}
+
+func TestClockChangesFireOnceAsPreviewed(t *testing.T) {
+	for _, tc := range []struct{ schedule, zone, want string }{
+		{"0 30 2 14 3 ? 2027", "America/New_York", "2027-03-14T07:00:00Z"},
+		{"0 30 1 7 11 ? 2027", "America/New_York", "2027-11-07T05:30:00Z"},
+		{"0 30 0 5 1 ? 2027", "Asia/Shanghai", "2027-01-04T16:30:00Z"},
+	} {
+		scenario(t, func(r *rig) {
+			want, err := time.Parse(time.RFC3339, tc.want)
+			r.must(err)
+			r.stop()
+			time.Sleep(time.Until(want) - 2*time.Hour)
+			r.boot()
+			d := def("j", tc.schedule)
+			d.Zone = tc.zone
+			equal(r, "preview", r.save(d).Job.Next, []time.Time{want})
+			time.Sleep(5 * time.Hour)
+			calls := r.callsOf("j")
+			equal(r, "calls", fmt.Sprint(len(calls), calls[0].at.UTC()), fmt.Sprint(1, want))
+		})
+	}
+}
+
+func TestReadsStayFlatAsHistoryGrows(t *testing.T) {
+	cost := func(runsEach int) (count operations) {
+		scenario(t, func(r *rig) {
+			defs := many(100, "30 * * * * ?")
+			refs := make([]job.Ref, len(defs))
+			for i := range defs {
+				defs[i].Retries, refs[i] = new(0), defs[i].Ref()
+			}
+			r.apply(defs...)
+			r.must(engine.SeedHistory(r.ctx, r.Engine, refs, runsEach))
+			r.answerWith(failing)
+			r.until(20)
+			r.store.take()
+			r.until(70)
+			for _, q := range []engine.RunQuery{{}, {Job: refs[0]}, {State: job.Failed}, {Dead: true}, {State: job.Running}} {
+				q.Scope = everything
+				_, err := r.Runs(r.ctx, q)
+				r.must(err)
+			}
+			count = r.store.take()
+		})
+		return count
+	}
+	reads := func(o operations) int { return o.Gets + o.Ranges + o.Rows }
+	// The shards of the smaller history do not all fill a page.
+	if small, large := cost(200), cost(800); reads(large) > reads(small)*21/20 {
+		t.Errorf("a fire, its failure and five lists cost %+v with 20,000 runs and %+v with 80,000", small, large)
+	}
+}

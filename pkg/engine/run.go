@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -39,6 +40,18 @@ type run struct {
 	// Fires and Through are set when the run stands for a stretch of missed fires.
 	Fires   int    `cbor:"14,keyasint,omitempty"`
 	Through second `cbor:"15,keyasint,omitempty"`
+	// RetryOf and Root are the tags of the run that a retry by hand repeats, and of the first in that succession.
+	RetryOf   *string            `cbor:"16,keyasint,omitempty"`
+	Root      *string            `cbor:"17,keyasint,omitempty"`
+	Retried   bool               `cbor:"18,keyasint,omitempty"`
+	Discarded bool               `cbor:"19,keyasint,omitempty"`
+	Parents   []job.ParentResult `cbor:"20,keyasint,omitempty"`
+	// Depth is how many runs of a chain came before.
+	Depth int `cbor:"21,keyasint,omitempty"`
+	// Place is the run's position in its backfill.
+	Place int `cbor:"22,keyasint,omitempty"`
+	// Cleared marks the blank that is left of a run removed from the history.
+	Cleared bool `cbor:"23,keyasint,omitempty"`
 }
 
 // owner is the random token by which a worker knows its own claim.
@@ -55,6 +68,8 @@ type attempt struct {
 	Response string     `cbor:"7,keyasint,omitempty"`
 	// ID is stored only where the run's key does not give it.
 	ID job.AttemptID `cbor:"8,keyasint,omitempty"`
+	// Accepted is set once the target has taken the attempt over, and is the one to give signs of life.
+	Accepted bool `cbor:"9,keyasint,omitempty"`
 }
 
 func (r *run) exists() bool { return r.State != "" }
@@ -68,8 +83,57 @@ func (r *run) ownedBy(o owner) bool { return r.State == job.Running && r.last().
 // due is when a queued or retrying run may start.
 func (r *run) due() millis { return max(r.Key.Planned.millis(), r.RetryAt) }
 
-// deadline is when a running attempt is lost.
-func (r *run) deadline() millis { return r.last().Seen.add(lease + skew) }
+func (r *run) accepted() bool { return r.State == job.Running && r.last().Accepted }
+
+func (r *run) dead() bool {
+	return r.State == job.Failed && !r.Retried && !r.Discarded && r.Reason != job.ReasonDeleted
+}
+
+// root is the key of the run that this one retries, through any number of retries by hand, or else its own.
+func (r *run) root() runKey {
+	key := r.Key
+	key.Tag = *cmp.Or(r.Root, &key.Tag)
+	return key
+}
+
+// deadline is when a running attempt is over, unless it gives a sign of life that puts this off.
+func (r *run) deadline(p job.Policy) millis {
+	a := r.last()
+	if !a.Accepted {
+		return a.Seen.add(lease + skew)
+	}
+	silent := a.Seen.add(p.Async.Heartbeat.Std() + skew)
+	if p.Async.Timeout == 0 {
+		return silent
+	}
+	return min(silent, a.Started.add(p.Async.Timeout.Std()))
+}
+
+// accept records a sign of life from a target that has taken the running attempt over.
+func (r *run) accept(now millis) {
+	a := r.last()
+	a.Accepted, a.Seen = true, max(a.Seen, now)
+	if r.Cancel != "" {
+		a.Ending, a.Error = job.EndCanceled, "the attempt was canceled"
+		r.end(job.Canceled, r.Cancel, now)
+	}
+}
+
+// expire ends a running attempt that is past its deadline.
+func (r *run) expire(p job.Policy, now millis) {
+	a := r.last()
+	ending, outcome := job.EndLost, job.Outcome{Status: a.Status}
+	switch {
+	case !a.Accepted:
+		outcome.Error = "the process making this attempt stopped reporting; the target may or may not have been called"
+		r.Lag += now - a.Seen
+	case p.Async.Timeout != 0 && r.deadline(p) == a.Started.add(p.Async.Timeout.Std()):
+		ending, outcome.Error, a.Seen = job.EndTimedOut, "no result within the timeout of "+p.Async.Timeout.String(), now
+	default:
+		outcome.Error = "the target accepted this attempt, and then sent no heartbeat or result for " + p.Async.Heartbeat.String()
+	}
+	r.finish(ending, outcome, p, now)
+}
 
 func (r *run) start(o owner, id job.AttemptID, now millis) {
 	now = max(now, r.due())
@@ -111,7 +175,10 @@ func (r *run) end(state job.State, reason job.Reason, now millis) {
 // finish ends the running attempt, and decides whether another follows.
 func (r *run) finish(ending job.Ending, o job.Outcome, p job.Policy, now millis) {
 	a := r.last()
-	a.Owner, a.Ending, a.Status, a.Error, a.Response = 0, ending, o.Status, o.Error, o.Response
+	a.Ending, a.Status, a.Error, a.Response = ending, o.Status, o.Error, o.Response
+	if p.Async == nil {
+		a.Owner = 0 // otherwise it is in the token, whose holder must learn that the attempt has ended
+	}
 	switch {
 	case ending == job.EndSucceeded:
 		r.end(job.Succeeded, "", now)
@@ -140,7 +207,10 @@ func (r *run) cancel(reason job.Reason, now millis) bool {
 	case !r.live() || r.Cancel != "":
 		return false
 	case r.State == job.Running:
-		r.Cancel = reason
+		// No worker attends an accepted attempt. Its target finds out with its next heartbeat.
+		if r.Cancel = reason; r.accepted() {
+			r.accept(now)
+		}
 	default:
 		r.end(job.Canceled, reason, now)
 	}
@@ -154,10 +224,9 @@ func (r *run) tooLate(p job.Policy, at millis) bool {
 // lapse makes the changes that need no worker: losing a silent attempt, and ending a run that may not go on.
 // It reports whether it made any.
 func (r *run) lapse(h *head, p job.Policy, now millis) bool {
-	lost := r.State == job.Running && now > r.deadline()
+	lost := r.State == job.Running && now > r.deadline(p)
 	if lost {
-		r.Lag += now - r.last().Seen
-		r.finish(job.EndLost, job.Outcome{Error: "the process making this attempt stopped reporting; the target may or may not have been called"}, p, now)
+		r.expire(p, now)
 	}
 	switch {
 	case r.State != job.Queued && r.State != job.Retrying:
@@ -186,7 +255,7 @@ func (r *run) giveUp(state job.State, reason job.Reason, now millis) {
 func (r *run) overlaps(t second, now millis, trusting bool) bool {
 	var reached millis
 	switch {
-	case r.State == job.Running && trusting, r.State == job.Queued && r.Waited:
+	case r.State == job.Running && trusting, r.accepted(), r.State == job.Queued && r.Waited:
 		reached = now + 1
 	case r.State == job.Running:
 		reached = r.last().Seen

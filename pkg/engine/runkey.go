@@ -39,8 +39,14 @@ func hashOf(parts ...string) uint64 {
 
 func (k runKey) scheduled() bool { return k.Tag == "" }
 
+// retry is the key of the run's retry by hand, of which there is only one.
+func (k runKey) retry() runKey {
+	k.Tag = tagOf(job.FromRetry, hashOf(string(k.id())))
+	return k
+}
+
 func (k runKey) origin() job.Origin {
-	for _, origin := range []job.Origin{job.FromManual, job.FromBackfill, job.FromParent} {
+	for _, origin := range []job.Origin{job.FromManual, job.FromBackfill, job.FromParent, job.FromRetry} {
 		if !k.scheduled() && k.Tag[0] == origin[0] {
 			return origin
 		}

@@ -20,6 +20,8 @@ type RunQuery struct {
 	// Job is the job whose runs are wanted; zero means all.
 	Job   job.Ref
 	State job.State
+	// Dead keeps only dead letters: failed runs that were neither retried nor discarded.
+	Dead bool
 	// From and To bound the planned time, inclusive; zero means no bound.
 	From, To time.Time
 	Cursor   string
@@ -84,6 +86,9 @@ func (e *Engine) listing(ctx context.Context, q RunQuery) (*listing, error) {
 	if q.State != "" {
 		faults = append(faults, job.CheckChoice("state", q.State, job.Queued, job.Running, job.Retrying, job.Succeeded, job.Failed, job.Canceled, job.Skipped, job.Missed)...)
 	}
+	if q.Dead {
+		q.State = cmp.Or(q.State, job.Failed)
+	}
 	l := &listing{Engine: e, RunQuery: q, from: max(secondOf(q.From.Add(time.Second-1)), 0), before: runKey{Planned: e.now().second() + 1}}
 	if !q.To.IsZero() {
 		l.before.Planned = min(l.before.Planned, secondOf(q.To)+1)
@@ -117,7 +122,7 @@ func (l *listing) read(ctx context.Context, runs []job.Run, batch []candidate) (
 				return err
 			}
 		}
-		if !l.visible(c.record) || l.State != "" && c.record.Value.State != l.State {
+		if !l.visible(c.record) || l.State != "" && c.record.Value.State != l.State || l.Dead && !c.record.Value.dead() {
 			return nil
 		}
 		if views[i], err = l.view(ctx, &c.record.Value); errNoRun.Matches(err) {
@@ -140,6 +145,9 @@ func (l *listing) candidates(ctx context.Context) iter.Seq2[candidate, error] {
 	case l.State != "" && indexed(l.State) && l.head != nil:
 		r.Limit = l.Limit + 2
 		return fromIndex(runsByJobState(l.head.ID, l.State).Entries(ctx, l.store, store.ByOwner, r))
+	case l.Dead:
+		r.Through = l.before.sort()
+		return fromIndex(deadLetters.Entries(ctx, l.store, store.Work, r))
 	case l.State != "" && indexed(l.State):
 		r.Through = l.before.sort()
 		return fromIndex(runsByState(l.State).Entries(ctx, l.store, store.ByState, r))

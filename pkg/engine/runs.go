@@ -134,7 +134,9 @@ func (e *Engine) mustFindRun(ctx context.Context, id job.RunID) (*runRecord, err
 	return nil, errNoRun.At("id", problem.Args{"id": string(id)})
 }
 
-func (e *Engine) visible(r *runRecord) bool { return r.Value.exists() && !r.Expired(e.cfg.Now()) }
+func (e *Engine) visible(r *runRecord) bool {
+	return r.Value.exists() && !r.Value.Cleared && !r.Expired(e.cfg.Now())
+}
 
 // RunOfAttempt returns the run that an attempt belongs to.
 func (e *Engine) RunOfAttempt(ctx context.Context, id job.AttemptID) (job.Run, error) {
@@ -161,11 +163,20 @@ func (e *Engine) view(ctx context.Context, r *run) (job.Run, error) {
 		Origin: r.Key.origin(), State: r.State, Reason: r.Reason, Message: r.Reason.Words(),
 		PlannedAt: r.Key.Planned.time(), Fires: r.Fires, PlannedThrough: r.Through.time(), Params: r.Params,
 		EndedAt: r.Ended.time(), RetryAt: r.RetryAt.time(), Attempts: make([]job.Attempt, len(r.Attempts)),
+		Canceling: r.Cancel != "", DeadLetter: r.dead(), Parents: r.Parents,
+	}
+	if r.RetryOf != nil {
+		v.RetryOf = runKey{Job: r.Key.Job, Planned: r.Key.Planned, Tag: *r.RetryOf}.id()
+	}
+	if r.Retried {
+		v.RetriedBy = r.Key.retry().id()
 	}
 	for i, a := range r.Attempts {
 		v.Attempts[i] = job.Attempt{ID: r.attemptID(i), Number: i + 1, Outcome: a.Ending, StartedAt: a.Started.time(), Status: a.Status, Error: a.Error, Response: a.Response}
 		if a.Ending != "" {
 			v.Attempts[i].EndedAt = a.Seen.time()
+		} else if a.Accepted {
+			v.Attempts[i].HeardAt = a.Seen.time()
 		}
 	}
 	if len(r.Attempts) > 0 {

@@ -15,6 +15,8 @@ type runRecord = store.Record[run]
 // indexed reports whether runs in a state are in the indexes. A plain run never is, which keeps it at two writes.
 func indexed(s job.State) bool { return s.Final() && s != job.Succeeded }
 
+var deadLetters = store.Shards{Name: "dead", Count: 16}
+
 func runsByState(s job.State) store.Shards { return store.Shards{Name: "run#" + string(s), Count: 16} }
 
 func runsByJobState(id job.ID, s job.State) store.Shards {
@@ -68,7 +70,7 @@ func (e *Engine) changeRun(ctx context.Context, r *runRecord, change func(*run) 
 	next := *r
 	next.Value.Attempts = slices.Clone(r.Value.Attempts)
 	err := store.Change(ctx, e.store, &next, func(r *runRecord) error {
-		if !r.Value.exists() || !change(&r.Value) {
+		if !r.Value.exists() || r.Value.Cleared || !change(&r.Value) {
 			return store.ErrUnchanged
 		}
 		e.file(r)
@@ -87,6 +89,9 @@ func (e *Engine) file(r *runRecord) {
 	r.Meta = store.Meta{Key: r.Key, Version: r.Version}
 	if v.State.Final() {
 		r.Expires = max(v.Keep, v.Ended.second().add(e.cfg.Retention)).time()
+	}
+	if v.dead() {
+		r.Index[store.Work] = store.Key{Partition: deadLetters.Partition(uint64(v.Key.Job)), Sort: v.Key.sort()}
 	}
 	if indexed(v.State) {
 		r.Index[store.ByState] = store.Key{Partition: runsByState(v.State).Partition(uint64(v.Key.Job)), Sort: v.Key.sort()}

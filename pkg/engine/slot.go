@@ -47,6 +47,8 @@ type entry struct {
 	Polls int    `cbor:"9,keyasint,omitempty"`
 	// Seed is the run itself, where no schedule makes it, until it has an item.
 	Seed *run `cbor:"10,keyasint,omitempty"`
+	// Warned is set once the run has been reported as taking too long.
+	Warned bool `cbor:"11,keyasint,omitempty"`
 
 	planned second
 }
@@ -143,4 +145,13 @@ func (e *Engine) watch(ctx context.Context, salt string, en entry) error {
 // nudge has a run looked at now, ahead of the slot that already watches it.
 func (e *Engine) nudge(ctx context.Context, h *head, key runKey) error {
 	return e.watch(ctx, strconv.FormatInt(int64(e.now()), 10), h.entry(key))
+}
+
+// nudgeJob is nudge for a caller that has no head.
+func (e *Engine) nudgeJob(ctx context.Context, key runKey) error {
+	h, err := e.head(ctx, key.Job)
+	if err != nil || !h.Exists() {
+		return err
+	}
+	return e.nudge(ctx, &h.Value, key)
 }

@@ -66,7 +66,12 @@ func (w *worker) take(ctx context.Context, h *headRecord) (millis, error) {
 	if next.State == job.Running {
 		return again, w.attempt(ctx, h, unsaved(next), s)
 	}
-	return again, w.keepRun(ctx, &h.Value, unsaved(next))
+	err = w.keepRun(ctx, &h.Value, unsaved(next))
+	if err == nil && next.Key != w.key && len(h.Value.Line) == 1 && h.Value.Line[0] == next.ticket() {
+		// The fires behind it, ours among them, now wait for its entry.
+		err = w.nudge(ctx, &h.Value, next.Key)
+	}
+	return again, err
 }
 
 // admit returns the run that a verdict makes of a fire.
@@ -82,6 +87,8 @@ func (w *worker) admit(ctx context.Context, h *head, f fire, v verdict) (run, er
 		r.end(v.state, v.reason, now)
 	case r.Key != w.key && f.era.spec.Job.Overlap == job.OverlapAllow:
 		// Calling for another entry would hold up ours, so that run stays queued for its own.
+	case f.era.spec.Job.Pool != nil:
+		// It needs a seat first, which only a stored run can hold.
 	default:
 		id, err := w.reserveAttemptID(ctx, r.Key, 1)
 		if err != nil {
@@ -104,9 +111,9 @@ func (h *head) learnPace(previous *run) {
 	}
 	a := previous.last()
 	switch {
-	case (a.Seen - a.Started).span() > slowCall:
+	case (a.Seen-a.Started).span() > slowCall && !a.Accepted:
 		h.Slow = quickCalls
-	case a.Ending != "":
+	case a.Ending != "" || a.Accepted:
 		h.Slow = max(h.Slow-1, 0)
 	}
 }

@@ -132,35 +132,60 @@ func (w *worker) advance(ctx context.Context, h *headRecord, r *runRecord) (mill
 			return again, err
 		}
 	}
-	w.State = r.Value.State
-	switch {
-	case !r.Value.live():
+	if w.State = r.Value.State; !r.Value.live() {
 		return again, w.settle(ctx, h, r)
+	}
+	if err := w.warn(ctx, &h.Value, &r.Value, w.now()); err != nil {
+		return again, err
+	}
+	wake, err := w.proceed(ctx, h, r, s)
+	if limit := h.Value.overrunsAt(&r.Value); limit != 0 && !w.Warned {
+		wake = min(wake, limit)
+	}
+	return wake, err
+}
+
+// proceed starts a live run's next attempt if it can, and otherwise returns when to look again.
+func (w *worker) proceed(ctx context.Context, h *headRecord, r *runRecord, s *spec) (millis, error) {
+	switch now := w.now(); {
 	case r.Value.Spec != s.id:
 		return again, nil
+	case r.Value.accepted():
+		// Its report wakes the run. Looking again at doubling intervals covers a wake-up that gets lost.
+		return min(now+max(now-r.Value.last().Started, 2000), r.Value.deadline(s.Job.Policy)+1), nil
 	case r.Value.State == job.Running:
 		// Its worker may be acting for another entry, and then nobody else follows the run up.
-		return min(w.poll(), r.Value.deadline()+1), nil
-	case w.now() < r.Value.due():
+		return min(w.poll(), r.Value.deadline(s.Job.Policy)+1), nil
+	case r.Value.State == job.Retrying:
+		if err := w.leavePool(ctx, &r.Value, &s.Job); err != nil {
+			return again, err
+		}
+	}
+	if w.now() < r.Value.due() {
 		w.Slow = w.Slow || h.Value.Slow > 0
 		return r.Value.due(), nil
-	case !w.mayCall(ctx, &h.Value, s):
+	}
+	if !w.mayCall(ctx, &h.Value, s) {
 		return again, nil
 	}
-	if first, err := w.hasTurn(ctx, h, r, s.Job.Overlap); err != nil || !r.Value.live() {
+	number := len(r.Value.Attempts) + 1
+	free, err := w.hasTurn(ctx, h, r, s.Job.Overlap)
+	if free && err == nil {
+		free, err = w.seated(ctx, r, &s.Job)
+	}
+	if err != nil || !r.Value.live() {
 		return again, err
-	} else if !first {
+	} else if !free {
 		return w.poll(), nil
 	}
 
-	number, before := len(r.Value.Attempts)+1, r.Value.ticket()
 	id, err := w.reserveAttemptID(ctx, w.key, number)
 	if err != nil {
 		return again, err
 	}
 	mine := w.newClaim(w.key)
 	err = w.changeRun(ctx, r, func(r *run) bool {
-		waiting := r.live() && r.State != job.Running && len(r.Attempts)+1 == number && r.ticket() == before
+		waiting := r.live() && r.State != job.Running && len(r.Attempts)+1 == number
 		if waiting {
 			r.start(mine, id, w.now())
 		}
@@ -191,38 +216,4 @@ func (w *worker) mayCall(ctx context.Context, h *head, s *spec) bool {
 	default:
 	}
 	return !w.leaving
-}
-
-// settle does what follows the end of the entry's run. Each part can be repeated, since a crash repeats them all.
-func (w *worker) settle(ctx context.Context, h *headRecord, r *runRecord) error {
-	if err := w.keepRun(ctx, &h.Value, r); err != nil {
-		return err
-	}
-	if r.Value.exists() {
-		if err := w.passTurn(ctx, h, r); err != nil {
-			return err
-		}
-		if err := w.rearm(ctx, h, &r.Value); err != nil {
-			return err
-		}
-	}
-	w.State, w.Fires, w.Done = r.Value.State, r.Value.Fires, true
-	return nil
-}
-
-// rearm plans the next fire of a fixed delay.
-func (e *Engine) rearm(ctx context.Context, h *headRecord, r *run) error {
-	if !r.Key.scheduled() || !h.Value.current().delayed() {
-		return nil
-	}
-	err := e.amendHead(ctx, h, func(h *head) error {
-		if !h.rearm(r.Key.Planned, r.Ended) {
-			return store.ErrUnchanged
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return e.preread(ctx, []*headRecord{h}, e.now().second().add(e.cfg.Pace.Ahead))
 }

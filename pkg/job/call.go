@@ -1,6 +1,9 @@
 package job
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Call is one attempt, as it is handed to a target.
 type Call struct {
@@ -57,4 +60,13 @@ type Event struct {
 	Job *Definition
 	// Rare is set if the job fires hourly or less often.
 	Rare bool
+}
+
+// Clip returns text as valid UTF-8 of at most limit bytes.
+func Clip(text string, limit int) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) <= limit {
+		return text
+	}
+	return strings.Clone(strings.ToValidUTF8(text[:limit], ""))
 }
