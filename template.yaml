@@ -15,6 +15,24 @@ Parameters:
     Description: ARNs of the SQS queues that jobs may send to, separated by commas. Each may end in *.
     AllowedPattern: '^$|^(arn:aws[a-z-]*:sqs:[a-z0-9-]+:\d{12}:(\*|[\w-]{1,80}(\*|\.fifo)?)(,(?!$)|$))+$'
     ConstraintDescription: must be ARNs such as arn:aws:sqs:us-east-1:123456789012:orders, with commas and no spaces between them
+  AllowedTopics:
+    Type: String
+    Default: ""
+    Description: ARNs of the standard SNS topics that alert channels may publish to, separated by commas.
+    AllowedPattern: '^$|^(arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256}(,(?!$)|$))+$'
+    ConstraintDescription: must be ARNs such as arn:aws:sns:us-east-1:123456789012:alerts, with commas and no spaces between them
+  MailSender:
+    Type: String
+    Default: ""
+    Description: The address, verified in SES in this region, that alert channels may send mail from.
+    AllowedPattern: '^$|^[\w.+-]+@[A-Za-z0-9.-]+$'
+    ConstraintDescription: must be a bare address such as alerts@example.com
+  ApiRateLimit:
+    Type: Number
+    Default: 500
+    MinValue: 1
+    MaxValue: 5000
+    Description: Requests a second, and in one burst, that the API takes before it answers 429.
   RetentionDays:
     Type: String
     Default: "30"
@@ -25,7 +43,7 @@ Parameters:
     Type: String
     Default: arm64
     AllowedValues: [arm64, x86_64]
-    Description: Give the same value to sam build and sam deploy. An emulator needs its host's.
+    Description: An emulator needs its host's. For x86_64, build with LAMBDA_GOARCH=amd64.
   AllowLoopback:
     Type: String
     Default: "false"
@@ -35,6 +53,8 @@ Parameters:
 Conditions:
   CallsFunctions: !Not [!Equals [!Ref AllowedFunctions, ""]]
   CallsQueues: !Not [!Equals [!Ref AllowedQueues, ""]]
+  PublishesAlerts: !Not [!Equals [!Ref AllowedTopics, ""]]
+  MailsAlerts: !Not [!Equals [!Ref MailSender, ""]]
 
 Globals:
   Function:
@@ -52,6 +72,9 @@ Globals:
         SECONDHAND_ALLOW_LOOPBACK: !Ref AllowLoopback
         SECONDHAND_ALLOWED_FUNCTIONS: !Ref AllowedFunctions
         SECONDHAND_ALLOWED_QUEUES: !Ref AllowedQueues
+        SECONDHAND_ALLOWED_TOPICS: !Ref AllowedTopics
+        # No circle: the integration refers to the API function, and HttpApi itself refers to nothing.
+        SECONDHAND_PUBLIC_URL: !GetAtt HttpApi.ApiEndpoint
         # The functions have fixed names so that they can be listed here without a circular reference.
         SECONDHAND_OWN_FUNCTIONS: !Sub ${AWS::StackName}-tick,${AWS::StackName}-executor,${AWS::StackName}-api
         SECONDHAND_OWN_QUEUES: !Sub ${FastQueue.QueueName},${SlowQueue.QueueName},${DeadLetterQueue.QueueName}
@@ -197,12 +220,12 @@ Resources:
 
   TickFunction:
     Type: AWS::Serverless::Function
-    Metadata: {BuildMethod: go1.x}
+    Metadata: {BuildMethod: makefile}
     DependsOn: TickLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-tick
       Description: Queues the coming fires, sweeps up after faults and updates the reports.
-      CodeUri: functions/tick
+      CodeUri: .
       Architectures: [!Ref Architecture]
       MemorySize: 512
       Timeout: 120
@@ -242,24 +265,26 @@ Resources:
 
   ExecutorFunction:
     Type: AWS::Serverless::Function
-    Metadata: {BuildMethod: go1.x}
+    Metadata: {BuildMethod: makefile}
     DependsOn: ExecutorLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-executor
       Description: Calls each job's target on its second and records the run.
-      CodeUri: functions/executor
+      CodeUri: .
       Architectures: [!Ref Architecture]
       MemorySize: 512
       Timeout: 900
       Role: !GetAtt ExecutorRole.Arn
       # Retries and waits go back through SQS, and Lambda would cut such a chain at 16. The engine bounds its own.
       RecursiveLoop: Allow
-      # With any batching window, a quiet queue can wait 20 seconds.
+      # With any batching window, a quiet queue can wait 20 seconds. With no MaximumConcurrency, it falls to 2 pollers.
+      # The caps leave 300 of an account's usual 1,000. They are not parameters, which MiniStack would pass on as text.
       Events:
         Fast:
           Type: SQS
           Properties:
             Queue: !GetAtt FastQueue.Arn
+            ScalingConfig: {MaximumConcurrency: 500}
             BatchSize: 10
             MaximumBatchingWindowInSeconds: 0
             FunctionResponseTypes: [ReportBatchItemFailures]
@@ -267,6 +292,7 @@ Resources:
           Type: SQS
           Properties:
             Queue: !GetAtt SlowQueue.Arn
+            ScalingConfig: {MaximumConcurrency: 200}
             BatchSize: 10
             MaximumBatchingWindowInSeconds: 0
             FunctionResponseTypes: [ReportBatchItemFailures]
@@ -312,6 +338,22 @@ Resources:
                   Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
                   Resource: !Split [",", !Ref AllowedQueues]
                 - !Ref AWS::NoValue
+              - !If
+                - PublishesAlerts
+                - Effect: Allow
+                  Action: sns:Publish
+                  Resource: !Split [",", !Ref AllowedTopics]
+                - !Ref AWS::NoValue
+              - !If
+                - MailsAlerts
+                - Effect: Allow
+                  Action: ["ses:SendEmail", "ses:SendRawEmail"]
+                  # The identity may be the address or its domain, and may have a default configuration set.
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:identity/*
+                    - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:configuration-set/*
+                  Condition: {StringEquals: {"ses:FromAddress": !Ref MailSender}}
+                - !Ref AWS::NoValue
               # IAM cannot do the same for the stack's queues, to which the engine sends. The code refuses both.
               - Effect: Deny
                 Action: lambda:InvokeFunction
@@ -333,12 +375,12 @@ Resources:
 
   ApiFunction:
     Type: AWS::Serverless::Function
-    Metadata: {BuildMethod: go1.x}
+    Metadata: {BuildMethod: makefile}
     DependsOn: ApiLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-api
       Description: Serves the REST API.
-      CodeUri: functions/api
+      CodeUri: .
       Architectures: [!Ref Architecture]
       MemorySize: 1024
       Timeout: 29
@@ -370,6 +412,23 @@ Resources:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: [!GetAtt ApiKeySecret.Id, !GetAtt AdminPasswordSecret.Id]
+              # The API sends test messages.
+              - !If
+                - PublishesAlerts
+                - Effect: Allow
+                  Action: sns:Publish
+                  Resource: !Split [",", !Ref AllowedTopics]
+                - !Ref AWS::NoValue
+              - !If
+                - MailsAlerts
+                - Effect: Allow
+                  Action: ["ses:SendEmail", "ses:SendRawEmail"]
+                  # The identity may be the address or its domain, and may have a default configuration set.
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:identity/*
+                    - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:configuration-set/*
+                  Condition: {StringEquals: {"ses:FromAddress": !Ref MailSender}}
+                - !Ref AWS::NoValue
 
   ApiLogs:
     Type: AWS::Logs::LogGroup
@@ -417,6 +476,7 @@ Resources:
       ApiId: !Ref HttpApi
       StageName: $default
       AutoDeploy: true
+      DefaultRouteSettings: {ThrottlingRateLimit: !Ref ApiRateLimit, ThrottlingBurstLimit: !Ref ApiRateLimit}
 
   HttpApiPermission:
     Type: AWS::Lambda::Permission

@@ -20,12 +20,11 @@ import (
 func main() { awsstack.Start(wire) }
 
 func wire(ctx context.Context, stack *awsstack.Stack) (apigateway.LambdaHandler, error) {
-	vault := stack.Vault()
-	targets, err := stack.Targets(vault)
+	outside, err := stack.Outside()
 	if err != nil {
 		return nil, err
 	}
-	engine, err := stack.Engine(ctx, targets)
+	scheduler, err := stack.Scheduler(ctx, outside)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +36,7 @@ func wire(ctx context.Context, stack *awsstack.Stack) (apigateway.LambdaHandler,
 	if err := accounts.Bootstrap(ctx, root); err != nil {
 		return nil, err
 	}
-	return apigateway.Handler(api.New(api.Config{Engine: engine, Access: accounts, Secrets: vault, Log: stack.Log})), nil
+	return apigateway.Handler(api.New(api.Config{Engine: scheduler.Engine, Alerts: scheduler.Alerts, Access: accounts, Secrets: outside.Secrets, Log: stack.Log})), nil
 }
 
 // readRoot fetches the generated credentials, which a variable would show to anyone who can list functions.

@@ -1,4 +1,4 @@
-// The executor function takes triggers from the fast and slow queues and calls each job's target on its second.
+// The executor function takes triggers from the fast and slow queues and calls each job's target on its second. It also sends alerts.
 package main
 
 import (
@@ -12,13 +12,13 @@ import (
 func main() { awsstack.Start(wire) }
 
 func wire(ctx context.Context, stack *awsstack.Stack) (sqsqueue.LambdaHandler, error) {
-	targets, err := stack.Targets(stack.Vault())
+	outside, err := stack.Outside()
 	if err != nil {
 		return nil, err
 	}
-	engine, err := stack.Engine(ctx, targets)
+	scheduler, err := stack.Scheduler(ctx, outside)
 	if err != nil {
 		return nil, err
 	}
-	return sqsqueue.Handler(engine.Handle, stack.Log), nil
+	return sqsqueue.Handler(scheduler.Handle, stack.Log), nil
 }

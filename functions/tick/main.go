@@ -11,9 +11,9 @@ import (
 func main() { awsstack.Start(wire) }
 
 func wire(ctx context.Context, stack *awsstack.Stack) (func(context.Context) error, error) {
-	engine, err := stack.Engine(ctx, nil)
+	scheduler, err := stack.Scheduler(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
-	return engine.Tick, nil
+	return scheduler.Tick, nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
+	"github.com/secondhand-scheduler/secondhand/pkg/alert"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
@@ -30,6 +31,7 @@ type Config struct {
 	Engine  *engine.Engine
 	Access  *access.Service
 	Secrets *secret.Vault
+	Alerts  *alert.Service
 	// Version is shown in the OpenAPI document; the default is "dev".
 	Version string
 	// Log takes the faults that callers are not told about; nil means slog.Default().
@@ -59,9 +61,11 @@ func New(cfg Config) http.Handler {
 
 	s.jobRoutes()
 	s.runRoutes()
+	s.controlRoutes()
 	s.scheduleRoutes()
 	s.groupRoutes()
 	s.secretRoutes()
+	s.channelRoutes()
 	s.userRoutes()
 	s.keyRoutes()
 	s.sessionRoutes()
@@ -84,8 +88,11 @@ func humaConfig(version string) huma.Config {
 			OpenAPI: "3.1.0",
 			Info:    &huma.Info{Title: "Secondhand", Version: version, Description: "A job scheduler that fires on the second."},
 			Components: &huma.Components{
-				Schemas:         schemas,
-				SecuritySchemes: map[string]*huma.SecurityScheme{bearer: {Type: "http", Scheme: "bearer", Description: "An API key or a session's token."}},
+				Schemas: schemas,
+				SecuritySchemes: map[string]*huma.SecurityScheme{
+					bearer:        {Type: "http", Scheme: "bearer", Description: "An API key or a session's token."},
+					attemptBearer: {Type: "http", Scheme: "bearer", Description: "The token that came with the call of an async job."},
+				},
 			},
 		},
 	}

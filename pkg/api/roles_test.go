@@ -69,6 +69,13 @@ var permissions = map[string]struct {
 	"delete-key":         {least: groupAdmin, hides: true},
 	"list-keys":          {least: groupAdmin},
 
+	"list-channels":  {least: viewer},
+	"get-channel":    {least: viewer},
+	"list-incidents": {least: viewer},
+	"put-channel":    {least: groupAdmin, body: `{"webhook":{"url":"http://127.0.0.1/hook"}}`},
+	"delete-channel": {least: groupAdmin},
+	"test-channel":   {least: groupAdmin},
+
 	"create-group": {least: admin, body: `{"name":"new"}`},
 	"delete-group": {least: admin},
 	"create-user":  {least: admin, body: `{"name":"new","password":"` + password + `"}`},
@@ -110,6 +117,7 @@ func (f *fixture) furnish(op operation) string {
 	d.HTTP.Body = ""
 	must(f.root.PutJob(ctx, d, 0))
 	f.ok(f.root.SetSecret(ctx, "team", "ping", "v"))
+	must(f.root.SetChannel(ctx, "team", "ping", webhook()))
 	run := must(f.root.RunNow(ctx, d.Ref(), client.RunOptions{Key: "once"}))
 	time.Sleep(time.Second)
 	line := strings.NewReplacer(

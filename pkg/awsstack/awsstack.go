@@ -16,11 +16,12 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/dynamo"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/notify/awsnotify"
 	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
+	"github.com/secondhand-scheduler/secondhand/pkg/scheduler"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
 	"github.com/secondhand-scheduler/secondhand/pkg/sqsqueue"
-	"github.com/secondhand-scheduler/secondhand/pkg/target"
 	"github.com/secondhand-scheduler/secondhand/pkg/target/awstarget"
 )
 
@@ -64,11 +65,9 @@ func Setting(name string) string {
 // Table returns the table that a setting names.
 func (s *Stack) Table(setting string) *dynamo.Table { return dynamo.New(s.dynamo, Setting(setting)) }
 
-// Vault returns the jobs' secrets.
-func (s *Stack) Vault() *secret.Vault { return secret.New(s.Table("SECONDHAND_SECRETS_TABLE")) }
-
-// Targets returns what jobs may call.
-func (s *Stack) Targets(vault *secret.Vault) (*target.Targets, error) {
+// Outside returns what jobs may call and channels may send to.
+func (s *Stack) Outside() (*scheduler.Outside, error) {
+	vault := secret.New(s.Table("SECONDHAND_SECRETS_TABLE"))
 	client := outbound.New(outbound.Options{
 		AllowLoopback: Setting("SECONDHAND_ALLOW_LOOPBACK") == "true",
 		MaxConns:      outbound.LambdaConns,
@@ -84,26 +83,30 @@ func (s *Stack) Targets(vault *secret.Vault) (*target.Targets, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the allowed functions and queues: %w", err)
 	}
-	return target.New(target.Config{Client: client, Secrets: vault, AWS: services}), nil
+	channels, err := awsnotify.New(s.AWS, strings.Split(os.Getenv("SECONDHAND_ALLOWED_TOPICS"), ","))
+	if err != nil {
+		return nil, fmt.Errorf("read the allowed topics: %w", err)
+	}
+	return &scheduler.Outside{Client: client, Secrets: vault, AWSTargets: services, AWSChannels: channels}, nil
 }
 
-// Engine returns the opened engine. The tick needs no targets.
-func (s *Stack) Engine(ctx context.Context, targets engine.Targets) (*engine.Engine, error) {
+// Scheduler returns the opened scheduler. The tick needs no outside.
+func (s *Stack) Scheduler(ctx context.Context, outside *scheduler.Outside) (*scheduler.Scheduler, error) {
 	days, err := strconv.Atoi(Setting("SECONDHAND_RETENTION_DAYS"))
 	if err != nil {
 		return nil, fmt.Errorf("read SECONDHAND_RETENTION_DAYS: %w", err)
 	}
-	e := engine.New(engine.Config{
+	return scheduler.Open(ctx, scheduler.Config{
 		Store: s.Table("SECONDHAND_MAIN_TABLE"),
 		Queue: sqsqueue.New(sqsqueue.NewClient(s.AWS), map[queue.Lane]string{
 			queue.Fast: Setting("SECONDHAND_FAST_QUEUE"),
 			queue.Slow: Setting("SECONDHAND_SLOW_QUEUE"),
 			queue.Dead: Setting("SECONDHAND_DEAD_QUEUE"),
 		}),
-		Targets:   targets,
+		Outside:   outside,
+		PublicURL: Setting("SECONDHAND_PUBLIC_URL"),
 		Pace:      engine.LambdaPace,
 		Retention: time.Duration(days) * 24 * time.Hour,
 		Log:       s.Log,
 	})
-	return e, e.Open(ctx)
 }

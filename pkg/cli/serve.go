@@ -46,6 +46,8 @@ SIGTERM or Ctrl-C waits up to 30 seconds for running calls; a second one cuts th
 	flags.Var(value[time.Duration]{&cfg.Retention, "duration", parseRetention}, "retention", "how long ended runs are kept (default 30d)")
 	flags.StringSliceVar(&cfg.Functions, "allow-function", nil, "`name` or ARN of a Lambda function that jobs may invoke; may end in *; repeat for more")
 	flags.StringSliceVar(&cfg.Queues, "allow-queue", nil, "`name` or ARN of an SQS queue that jobs may send to; may end in *; repeat for more")
+	flags.StringSliceVar(&cfg.Topics, "allow-topic", nil, "`ARN` of an SNS topic that alert channels may publish to; repeat for more")
+	flags.StringVar(&cfg.PublicURL, "public-url", "", "`URL` at which others reach the API, for links in alerts and async callbacks (default the listen address)")
 	must(cmd.MarkFlagDirname("data"))
 	return cmd
 }

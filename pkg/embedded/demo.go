@@ -57,12 +57,12 @@ type demoReceiver struct {
 	server *http.Server
 }
 
-func (s *Server) startDemoReceiver(targets engine.Targets) (*demoReceiver, error) {
+func (s *Server) startDemoReceiver() (*demoReceiver, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("start the example receiver: %w", err)
 	}
-	d := &demoReceiver{Targets: targets, url: "http://" + listener.Addr().String() + "/", server: s.httpServer(http.HandlerFunc(answerDemo))}
+	d := &demoReceiver{url: "http://" + listener.Addr().String() + "/", server: s.httpServer(http.HandlerFunc(answerDemo))}
 	go func() { _ = d.server.Serve(listener) }() // a fault here shows as failed runs
 	return d, nil
 }

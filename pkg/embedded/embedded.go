@@ -10,8 +10,10 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
+	"github.com/secondhand-scheduler/secondhand/pkg/scheduler"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
 	"github.com/secondhand-scheduler/secondhand/pkg/sqlite"
 )
@@ -39,6 +42,8 @@ const (
 
 var errListen = problem.Template{Code: "serve.listen", Message: "cannot listen on {address}: {cause}", Fix: "give a free HOST:PORT with --listen, such as 127.0.0.1:8081"}
 
+var errPublicURL = problem.Template{Code: "serve.public_url", Message: "the public URL must be http or https, with no credentials, query or fragment", Fix: "write it as in --public-url https://jobs.example.com"}
+
 // Config describes a server. The zero value works.
 type Config struct {
 	// Data is the folder that holds everything. Several processes may share one.
@@ -49,8 +54,10 @@ type Config struct {
 	Root access.Root
 	// Retention is how long ended runs are kept. Zero means engine.DefaultRetention.
 	Retention time.Duration
-	// Functions and Queues are what jobs may call on AWS. With neither, no AWS configuration is read.
-	Functions, Queues []string
+	// PublicURL is where people and async targets reach the API. Empty means Server.URL.
+	PublicURL string
+	// Functions and Queues are what jobs may call on AWS, and Topics what channels may. With none, no AWS configuration is read.
+	Functions, Queues, Topics []string
 	// Demo adds example jobs, once for each data folder.
 	Demo bool
 	// OnCall, when set, is told of each call as it ends. It is called concurrently.
@@ -69,7 +76,7 @@ type Server struct {
 
 	log    *slog.Logger
 	db     *sqlite.DB
-	engine *engine.Engine
+	engine *scheduler.Scheduler
 	api    *http.Server
 	demo   *demoReceiver
 	failed chan error
@@ -84,6 +91,9 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	data, err := filepath.Abs(cmp.Or(cfg.Data, DefaultData))
 	if err != nil {
 		return nil, err
+	}
+	if cfg.PublicURL != "" && !isBaseURL(cfg.PublicURL) {
+		return nil, errPublicURL.At("", nil)
 	}
 	// Listening comes first, so that a taken port leaves no data folder behind.
 	address := cmp.Or(cfg.Listen, DefaultListen)
@@ -106,6 +116,12 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	return s, nil
 }
 
+// isBaseURL reports whether a path can be added to text, and the result shown to anyone.
+func isBaseURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil && !strings.ContainsAny(text, "?# ")
+}
+
 // open wires the parts together, and returns the API.
 func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err error) {
 	if err := os.MkdirAll(s.Data, 0o700); err != nil {
@@ -121,12 +137,15 @@ func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err erro
 		return nil, err
 	}
 	vault := secret.New(secretsTable)
-	targets, err := s.targets(ctx, cfg, vault)
+	outside, err := s.outside(ctx, cfg, vault)
 	if err != nil {
 		return nil, err
 	}
-	s.engine = engine.New(engine.Config{Store: mainTable, Queue: s.db.Queue(), Targets: targets, Pace: engine.EmbeddedPace, Retention: cfg.Retention, Log: s.log})
-	if err := s.engine.Open(ctx); err != nil {
+	s.engine, err = scheduler.Open(ctx, scheduler.Config{
+		Store: mainTable, Queue: s.db.Queue(), Pace: engine.EmbeddedPace, Retention: cfg.Retention,
+		PublicURL: cmp.Or(strings.TrimRight(cfg.PublicURL, "/"), s.URL()), Outside: outside, Log: s.log,
+	})
+	if err != nil {
 		return nil, err
 	}
 	// An outage must be known before the fires that waited through it are judged.
@@ -146,7 +165,7 @@ func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err erro
 			return nil, fmt.Errorf("add the example jobs: %w", err)
 		}
 	}
-	return api.New(api.Config{Engine: s.engine, Access: accounts, Secrets: vault, Version: cfg.Version, Log: s.log}), nil
+	return api.New(api.Config{Engine: s.engine.Engine, Alerts: s.engine.Alerts, Access: accounts, Secrets: vault, Version: cfg.Version, Log: s.log}), nil
 }
 
 func (s *Server) run(listener net.Listener, handler http.Handler) {

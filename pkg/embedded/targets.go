@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,45 +10,64 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/notify"
+	"github.com/secondhand-scheduler/secondhand/pkg/notify/awsnotify"
 	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+	"github.com/secondhand-scheduler/secondhand/pkg/scheduler"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
-	"github.com/secondhand-scheduler/secondhand/pkg/target"
 	"github.com/secondhand-scheduler/secondhand/pkg/target/awstarget"
 )
 
-var errNoRegion = problem.Template{Code: "serve.no_region", Message: "allowing a function or queue needs an AWS region", Fix: "set AWS_REGION, or a region in your AWS profile"}
+var errNoRegion = problem.Template{Code: "serve.no_region", Message: "allowing a function, queue or topic needs an AWS region", Fix: "set AWS_REGION, or a region in your AWS profile"}
 
-func (s *Server) targets(ctx context.Context, cfg Config, vault *secret.Vault) (_ engine.Targets, err error) {
-	parts := target.Config{Client: outbound.New(outbound.Options{AllowLoopback: true}), Secrets: vault}
-	if len(cfg.Functions)+len(cfg.Queues) > 0 {
-		if parts.AWS, err = awsCaller(ctx, awstarget.Options{Client: parts.Client, Functions: cfg.Functions, Queues: cfg.Queues}); err != nil {
+func (s *Server) outside(ctx context.Context, cfg Config, vault *secret.Vault) (_ *scheduler.Outside, err error) {
+	out := &scheduler.Outside{Client: outbound.New(outbound.Options{AllowLoopback: true}), Secrets: vault}
+	if len(cfg.Functions)+len(cfg.Queues)+len(cfg.Topics) > 0 {
+		if err := addAWS(ctx, cfg, out); err != nil {
 			return nil, err
 		}
 	}
-	var targets engine.Targets = target.New(parts)
 	// The example jobs outlive the flag that made them.
 	if cfg.Demo || s.hasDemo() {
-		if s.demo, err = s.startDemoReceiver(targets); err != nil {
+		if s.demo, err = s.startDemoReceiver(); err != nil {
 			return nil, err
 		}
-		targets = s.demo
 	}
-	if cfg.OnCall != nil {
-		targets = watched{targets, cfg.OnCall}
+	out.Wrap = func(targets engine.Targets) engine.Targets {
+		if s.demo != nil {
+			s.demo.Targets, targets = targets, s.demo
+		}
+		if cfg.OnCall != nil {
+			targets = watched{targets, cfg.OnCall}
+		}
+		return targets
 	}
-	return targets, nil
+	return out, nil
 }
 
-func awsCaller(ctx context.Context, opt awstarget.Options) (target.Caller, error) {
-	cfg, err := config.LoadDefaultConfig(ctx)
+func addAWS(ctx context.Context, cfg Config, out *scheduler.Outside) error {
+	account, err := config.LoadDefaultConfig(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("load the AWS configuration: %w", err)
+		return fmt.Errorf("load the AWS configuration: %w", err)
 	}
-	if cfg.Region == "" {
-		return nil, errNoRegion.At("", nil)
+	if account.Region == "" {
+		return errNoRegion.At("", nil)
 	}
-	return awstarget.New(cfg, opt)
+	channels, err := awsnotify.New(account, cfg.Topics)
+	if err != nil {
+		return err
+	}
+	out.AWSChannels = onlyTopics{channels}
+	out.AWSTargets, err = awstarget.New(account, awstarget.Options{Client: out.Client, Functions: cfg.Functions, Queues: cfg.Queues})
+	return err
+}
+
+// onlyTopics refuses SES: allowing a function, queue or topic must not let channels send mail as the account.
+type onlyTopics struct{ notify.AWS }
+
+func (onlyTopics) SendMail(context.Context, string, []string, []byte) error {
+	return &notify.Error{Err: errors.New("SES works only on AWS; give the channel an SMTP host"), Permanent: true}
 }
 
 // CallReport describes a call that has ended.
