@@ -109,18 +109,14 @@ func (s *Service) deliver(ctx context.Context, channel job.Ref, lease time.Time)
 	if failure != nil {
 		s.cfg.Log.Warn("an alert was not delivered", "channel", channel.String(), "error", failure)
 	}
-	if failure == nil || reachedSome(c.Value.Channel, failure) {
+	// Retrying for a recipient who will never take it would mail the others for ever.
+	if failure == nil || notify.Partial(failure) && notify.Permanent(failure) {
 		if err := parallel(b.notes, func(n noteRecord) error { return s.strike(ctx, b.topic, n) }); err != nil {
 			return err
 		}
 	}
 	// One more visit finds what is left, or leaves the outbox idle.
 	return release(func(o *outbox) { o.Due = o.record(failure, c.Value.MinGap()) })
-}
-
-// reachedSome reports whether a refused message may have reached other recipients, whom each retry would mail again.
-func reachedSome(c notify.Channel, failure error) bool {
-	return notify.Permanent(failure) && c.Email != nil && c.Email.Host != "" && len(c.Email.To) > 1
 }
 
 func (s *Service) send(ctx context.Context, channel job.Ref, settings alerting.ChannelSettings, id string, w wording, summary alerting.Summary) error {

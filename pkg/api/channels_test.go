@@ -22,6 +22,12 @@ func TestOnlyAnAdministratorOfAllGroupsTouchesAChannelThatHearsThem(t *testing.T
 		f.refused(errOf(local.SetChannel(ctx, "", "all", webhook())), problem.Forbidden, "access.denied_all_groups")
 		f.refused(local.DeleteChannel(ctx, "", "all"), problem.Forbidden, "access.denied_all_groups")
 		f.equal(must(local.Channel(ctx, "", "all")).AllGroups, true)
+
+		f.ok(local.SetSecret(ctx, "", "hook", "one"))
+		everything.Webhook.URL += "/${secret:hook}"
+		must(f.root.SetChannel(ctx, "", "all", everything))
+		f.refused(local.SetSecret(ctx, "", "hook", "two"), problem.Forbidden, "access.denied_all_groups")
+		f.refused(local.DeleteSecret(ctx, "", "hook"), problem.Forbidden, "access.denied_all_groups")
 	})
 }
 

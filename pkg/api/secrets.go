@@ -2,8 +2,11 @@ package api
 
 import (
 	"context"
+	"encoding/json"
+	"strings"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
+	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
 	"github.com/secondhand-scheduler/secondhand/pkg/wire"
@@ -35,17 +38,23 @@ func (s *server) listSecrets(ctx context.Context, _ access.Principal, in *GroupP
 	return answer(job.Page[wire.Secret]{Items: each(infos, func(i secret.Info) wire.Secret { return wire.Secret(i) })}, err)
 }
 
-func (s *server) putSecret(ctx context.Context, _ access.Principal, in *struct {
+func (s *server) putSecret(ctx context.Context, p access.Principal, in *struct {
 	SecretPath
 	Body wire.SecretValue
 }) (*noContent, error) {
 	if _, err := s.Access.Group(ctx, in.Group); err != nil {
 		return nil, err
 	}
+	if err := s.guardSecret(ctx, p, in.SecretPath); err != nil {
+		return nil, err
+	}
 	return nil, s.Secrets.Set(ctx, in.Group, in.Name, in.Body.Value)
 }
 
-func (s *server) deleteSecret(ctx context.Context, _ access.Principal, in *SecretPath) (*noContent, error) {
+func (s *server) deleteSecret(ctx context.Context, p access.Principal, in *SecretPath) (*noContent, error) {
+	if err := s.guardSecret(ctx, p, *in); err != nil {
+		return nil, err
+	}
 	return nil, s.Secrets.Delete(ctx, in.Group, in.Name)
 }
 
@@ -58,4 +67,16 @@ func (s *server) onSigningKey(act func(ctx context.Context, group string) (strin
 		key, err := act(ctx, in.Group)
 		return answer(wire.SigningKey{Key: key}, err)
 	}
+}
+
+// guardSecret gives a secret the protection of the channels that use it, since changing it can redirect them.
+func (s *server) guardSecret(ctx context.Context, p access.Principal, path SecretPath) error {
+	channels, err := s.Alerts.Channels(ctx, engine.Scope{Groups: []string{path.Group}})
+	for _, c := range channels {
+		settings, _ := json.Marshal(c.ChannelSettings) // plain fields cannot fail
+		if err == nil && strings.Contains(string(settings), secret.Reference(path.Name)) {
+			err = guardAllGroups(p)(c.ChannelSettings)
+		}
+	}
+	return err
 }

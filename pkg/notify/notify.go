@@ -60,6 +60,8 @@ type Error struct {
 	Err error
 	// Permanent is set when sending again cannot help until someone changes something.
 	Permanent bool
+	// Partial is set when some recipients got the message, whom a repeat would reach again.
+	Partial bool
 	// RetryAfter is the wait that the service asks for, or zero.
 	RetryAfter time.Duration
 }
@@ -71,6 +73,12 @@ func (e *Error) Unwrap() error { return e.Err }
 func Permanent(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Permanent
+}
+
+// Partial reports whether err says that some recipients got the message.
+func Partial(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Partial
 }
 
 // RetryAfter returns the wait that err asks for, or zero.

@@ -170,6 +170,7 @@ func transfer(session *smtp.Client, from string, to []string, mime []byte) error
 	}
 	return &Error{
 		Err:       fmt.Errorf("sent to %d of %d recipients; %s", len(to)-len(refusals), len(to), errors.Join(refusals...).Error()),
+		Partial:   len(refusals) < len(to),
 		Permanent: !slices.ContainsFunc(refusals, func(err error) bool { return !rejected(err) }),
 	}
 }

@@ -23,6 +23,9 @@ var (
 	errTooMany   = problem.Template{Code: "secret.too_many", Message: "there are more than {limit} secret references", Fix: "join some into one secret"}
 )
 
+// Reference returns the text that stands for a secret.
+func Reference(name string) string { return opening + name + "}" }
+
 // Mentioned reports whether text holds a reference, well formed or not.
 func Mentioned(text string) bool { return strings.Contains(text, opening) }
 
