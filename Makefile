@@ -3,9 +3,10 @@ MINISTACK_VERSION := 1.5.33
 SAM_VERSION := 1.170.0
 
 TOOLS := $(CURDIR)/.tools
+LAMBDA_GOARCH ?= arm64
 export CGO_ENABLED := 0
 
-.PHONY: build run test lint bench test-aws
+.PHONY: build run test lint bench test-aws build-TickFunction build-ExecutorFunction build-ApiFunction
 
 # build, run, test and bench need only Go.
 build:
@@ -27,6 +28,18 @@ lint: .tools/bin/.golangci-lint-$(GOLANGCI_LINT_VERSION)
 # RUN selects tests by name. ENDPOINT names a running emulator on loopback to use in place of MiniStack.
 test-aws: .tools/sam/.sam-$(SAM_VERSION) $(if $(ENDPOINT),,.tools/ministack/.ministack-$(MINISTACK_VERSION))
 	PATH="$(TOOLS)/sam/bin:$(TOOLS)/ministack/bin:$$PATH" localstack/test.sh
+
+# sam build calls these. Lambda's old RPC mode uses reflection, which keeps every method of the AWS SDK in the binary.
+build-function = GOOS=linux GOARCH=$(LAMBDA_GOARCH) go build -tags lambda.norpc -ldflags '-s -w' -o "$(ARTIFACTS_DIR)/bootstrap" ./functions/$(1)
+
+build-TickFunction:
+	$(call build-function,tick)
+
+build-ExecutorFunction:
+	$(call build-function,executor)
+
+build-ApiFunction:
+	$(call build-function,api)
 
 # Each tool is installed once for each version, which a stamp file records.
 .tools/bin/.golangci-lint-%:

@@ -23,8 +23,9 @@ export AWS_ENDPOINT_URL=${ENDPOINT:-http://127.0.0.1:$port} AWS_REGION=us-east-1
 	AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_EC2_METADATA_DISABLED=true \
 	AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null SAM_CLI_TELEMETRY=0
 
-architecture=x86_64
-[[ $(go env GOHOSTARCH) == arm64 ]] && architecture=arm64
+LAMBDA_GOARCH=$(go env GOHOSTARCH)
+export LAMBDA_GOARCH
+architecture=${LAMBDA_GOARCH/amd64/x86_64}
 work=$(mktemp -d "${TMPDIR:-/tmp}/secondhand-test-aws.XXXXXX")
 scheduler=secondhand-test-$$
 example=secondhand-example-$$
@@ -100,7 +101,8 @@ deploy "$example" infra/example-target
 function=$(output "$example" FunctionArn)
 queue=$(output "$example" QueueArn)
 # The wildcards cover the scheduler's own functions and queues, which must be refused all the same.
-deploy "$scheduler" . AllowLoopback=true \
+deploy "$scheduler" . AllowLoopback=true MailSender=alerts@example.com \
+	"AllowedTopics=arn:aws:sns:$AWS_REGION:$(cut -d: -f5 <<<"$queue"):$scheduler-alerts" \
 	"AllowedFunctions=$function,${function%:*}:$scheduler-*" "AllowedQueues=$queue,${queue%:*}:$scheduler-*"
 
 SECONDHAND_TEST_STACK=$scheduler SECONDHAND_TEST_OUTPUTS=$work/$scheduler.json:$work/$example.json \
