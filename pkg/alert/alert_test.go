@@ -239,12 +239,14 @@ func TestARefusalIsRetriedWhenTheServiceAsks(t *testing.T) {
 	})
 }
 
-func TestAFinalRefusalIsRetriedUnlessOthersMayHaveTheMail(t *testing.T) {
+func TestAFinalRefusalIsRetriedUnlessOthersHaveTheMail(t *testing.T) {
 	scenario(t, aws, func(r *rig) {
 		r.ops()
 		mail := &channel.Email{Host: "mail", To: []string{"open@example.com", "closed@example.com"}}
 		r.channel("mail", alerting.ChannelSettings{Channel: channel.Channel{Email: mail}, Default: true})
-		r.refuseWith(func(context.Context, string) error { return &notify.Error{Err: errors.New("refused"), Permanent: true} })
+		r.refuseWith(func(_ context.Context, name string) error {
+			return &notify.Error{Err: errors.New("refused"), Permanent: true, Partial: name == "mail"}
+		})
 		r.failWhile(always)
 		r.save(def("a", atTen, plain))
 		until(hour)
