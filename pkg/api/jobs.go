@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -110,7 +111,7 @@ func matchPath(field, body, path string) problem.List {
 }
 
 func (s *server) saveJob(ctx context.Context, p access.Principal, d job.Definition, opt engine.SaveOptions) (*creation[job.Saved], error) {
-	if err := s.checkJobGroups(ctx, p, []job.Definition{d}, func(int) string { return "group" }); err != nil {
+	if err := s.checkJobGroups(ctx, p, []job.Definition{d}, func(int) string { return "" }); err != nil {
 		return nil, err
 	}
 	saved, err := s.Engine.Save(ctx, d, opt)
@@ -119,18 +120,34 @@ func (s *server) saveJob(ctx context.Context, p access.Principal, d job.Definiti
 }
 
 // checkJobGroups checks that p may edit each job's group, and only then that it exists, so as not to tell which do.
-func (s *server) checkJobGroups(ctx context.Context, p access.Principal, defs []job.Definition, field func(i int) string) error {
+// prefix starts the fields of a job.
+func (s *server) checkJobGroups(ctx context.Context, p access.Principal, defs []job.Definition, prefix func(i int) string) error {
+	field := func(i int) string { return prefix(i) + "group" }
 	groups := each(defs, func(d job.Definition) string { return d.Ref().Group })
 	for i, group := range groups {
 		if err := p.Check(access.EditJobs, group); err != nil {
 			return problem.All(err).Under(field(i))
 		}
+		d := defs[i]
+		if err := cmp.Or(checkParents(p, prefix(i)+"after", d.Refs(d.After)), checkParents(p, prefix(i)+"after_failure", d.Refs(d.AfterFailure))); err != nil {
+			return err
+		}
 	}
 	return s.Access.CheckGroups(ctx, groups, field)
 }
 
+// checkParents keeps a job from being sent the results of jobs that its author may not view.
+func checkParents(p access.Principal, field string, parents []job.Ref) error {
+	for i, parent := range parents {
+		if err := p.Check(access.View, parent.Group); err != nil {
+			return problem.All(err).Under(fmt.Sprintf("%s[%d]", field, i))
+		}
+	}
+	return nil
+}
+
 func (s *server) applyJobs(ctx context.Context, p access.Principal, in *struct{ Body wire.Apply }) (*reply[wire.Applied], error) {
-	if err := s.checkJobGroups(ctx, p, in.Body.Jobs, func(i int) string { return fmt.Sprintf("jobs[%d].group", i) }); err != nil {
+	if err := s.checkJobGroups(ctx, p, in.Body.Jobs, func(i int) string { return fmt.Sprintf("jobs[%d].", i) }); err != nil {
 		return nil, err
 	}
 	saved, err := s.Engine.Apply(ctx, in.Body.Jobs, in.Body.DryRun)

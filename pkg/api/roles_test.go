@@ -14,6 +14,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/client"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 )
 
 // The callers, from least to most able in the group "team". The outsider is the admin of another group.
@@ -24,6 +25,8 @@ const (
 	operator
 	groupAdmin
 	admin
+	// target holds an attempt's token, for which no key will do.
+	target
 )
 
 const jobBody = `{"group":"team","name":"ping","http":{"url":"http://127.0.0.1/ping"}}`
@@ -60,6 +63,20 @@ var permissions = map[string]struct {
 	"run-job":      {least: operator},
 	"list-secrets": {least: operator},
 
+	"cancel-run":      {least: operator, hides: true},
+	"retry-run":       {least: operator, hides: true},
+	"discard-run":     {least: operator, hides: true},
+	"start-backfill":  {least: operator, body: `{"from":"1999-01-01T00:00:00Z","to":"1999-01-02T00:00:00Z"}`},
+	"cancel-backfill": {least: operator},
+	"clear-runs":      {least: groupAdmin, body: `{"group":"team","keep":100}`},
+	"send-heartbeat":  {least: target},
+	"send-result":     {least: target, body: `{"ok":true}`},
+
+	// These refuse run by run: see TestActingOnManyRunsChecksEach.
+	"cancel-runs":  {least: outsider, body: `{"ids":[]}`},
+	"retry-runs":   {least: outsider, body: `{"ids":[]}`},
+	"discard-runs": {least: outsider, body: `{"ids":[]}`},
+
 	"put-group":          {least: groupAdmin, body: `{"title":"Team"}`},
 	"put-secret":         {least: groupAdmin, body: `{"value":"v"}`},
 	"delete-secret":      {least: groupAdmin},
@@ -85,8 +102,13 @@ var permissions = map[string]struct {
 	"delete-user":  {least: admin},
 }
 
-// allowedRefusals are what a permitted call meets here: keys have no session, and the group has a job.
-var allowedRefusals = map[string]problem.Code{"sign-out": "session.required", "change-password": "session.required", "delete-group": "group.not_empty"}
+// allowedRefusals are what a permitted call meets here: keys have no session, and the group has
+// a job with no schedule, whose run has succeeded.
+var allowedRefusals = map[string]problem.Code{
+	"sign-out": "session.required", "change-password": "session.required", "delete-group": "group.not_empty",
+	"cancel-run": "run.ended", "retry-run": "run.not_retryable", "discard-run": "run.not_failed",
+	"start-backfill": "backfill.no_schedule", "cancel-backfill": "backfill.not_found",
+}
 
 type operation struct {
 	line        string
@@ -125,6 +147,7 @@ func (f *fixture) furnish(op operation) string {
 		"runs/{id}", "runs/"+string(run.ID),
 		"attempts/{id}", fmt.Sprint("attempts/", must(f.root.Run(ctx, run.ID)).Attempts[0].ID),
 		"keys/{id}", "keys/"+must(f.root.CreateKey(ctx, account.NewKey{Name: "k", Grants: grants("team:viewer")})).ID,
+		"backfills/{id}", "backfills/none",
 		"/preview", "/preview?schedule=@daily",
 	).Replace(op.line)
 	if slices.Contains(op.Parameters, struct{ Name, In string }{"group", "query"}) {
@@ -155,13 +178,36 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 				// Any group's admin may list keys, and sees only that group's.
 				case caller >= want.least || caller == outsider && op.OperationID == "list-keys":
 					right = w.Code < 300 || f.problems(w)[0].Code == allowedRefusals[op.OperationID]
-				case caller == nobody:
+				case caller == nobody || want.least == target:
 					right = w.Code == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "Bearer"
 				default:
 					right = w.Code == http.StatusForbidden || want.hides && w.Code == http.StatusNotFound
 				}
 				if !right || strings.Contains(w.Body.String(), ":null") {
 					t.Errorf("%s as caller %d: %d %s", op.OperationID, caller, w.Code, w.Body)
+				}
+			}
+		}
+	})
+}
+
+func TestActingOnManyRunsChecksEach(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		var ids []job.RunID
+		for _, group := range []string{"hidden", "viewed", "operated"} {
+			must(f.root.CreateGroup(ctx, group, ""))
+			d := definition(group, "ping", "")
+			must(f.root.PutJob(ctx, d, 0))
+			ids = append(ids, must(f.root.RunNow(ctx, d.Ref(), client.RunOptions{})).ID)
+		}
+		time.Sleep(time.Second)
+		c := f.client(f.key("viewed:viewer", "operated:operator"))
+		for id, results := range map[string][]wire.RunResult{
+			"cancel-run": must(c.CancelRuns(ctx, ids)), "retry-run": must(c.RetryRuns(ctx, ids)), "discard-run": must(c.DiscardRuns(ctx, ids)),
+		} {
+			for i, want := range []problem.Code{"run.not_found", "access.denied", allowedRefusals[id]} {
+				if got := results[i].Errors; len(got) != 1 || got[0].Code != want {
+					t.Errorf("%s of run %d gave %+v, want %s", id, i, results[i], want)
 				}
 			}
 		}

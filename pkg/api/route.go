@@ -20,14 +20,18 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 )
 
-const bearer = "bearer"
+// The security schemes.
+const (
+	bearer        = "bearer"
+	attemptBearer = "attempt"
+)
 
 var (
 	errQuery      = problem.Template{Code: "query.malformed", Message: "the query string cannot be read", Fix: "percent-encode its values, and separate them with &"}
 	errQueryTwice = problem.Template{Code: "query.repeated", Message: "it is given more than once", Fix: "give it once"}
 )
 
-// route describes an operation. One that sets neither need nor public is refused to everyone.
+// route describes an operation. One that sets none of need, public and attempt is refused to everyone.
 type route struct {
 	id, tag, summary, doc string
 	// at is the method and the path.
@@ -36,6 +40,8 @@ type route struct {
 	// and the handler checks the groups that it touches.
 	need   access.Action
 	public bool
+	// attempt marks a route that takes only an attempt's token, which its handler has the engine check.
+	attempt bool
 	// status is that of a success; the default is 200, or 204 with no body.
 	status int
 	// creates marks a route that answers 201 or 200, as it made something or found it made.
@@ -44,7 +50,12 @@ type route struct {
 	maxBody int64
 }
 
-type principalKey struct{}
+type (
+	principalKey struct{}
+	attemptKey   struct{}
+)
+
+func attemptToken(ctx context.Context) string { return ctx.Value(attemptKey{}).(string) }
 
 // handle registers a route behind admit. It is the only way in for an operation.
 func handle[I, O any](s *server, rt route, handler func(context.Context, access.Principal, *I) (*O, error)) {
@@ -56,7 +67,9 @@ func handle[I, O any](s *server, rt route, handler func(context.Context, access.
 		SkipValidateBody: true, MaxBodyBytes: -1,
 		Responses: map[string]*huma.Response{},
 	}
-	if !rt.public {
+	if rt.attempt {
+		op.Security = []map[string][]string{{attemptBearer: {}}}
+	} else if !rt.public {
 		op.Security = []map[string][]string{{bearer: {}}}
 	}
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
@@ -65,6 +78,9 @@ func handle[I, O any](s *server, rt route, handler func(context.Context, access.
 		if err != nil {
 			s.refuse(w, r, err)
 			return
+		}
+		if rt.attempt {
+			ctx = huma.WithValue(ctx, attemptKey{}, bearerToken(r))
 		}
 		next(huma.WithValue(ctx, principalKey{}, p))
 	}}
@@ -84,7 +100,7 @@ func handle[I, O any](s *server, rt route, handler func(context.Context, access.
 
 // admit decides who is calling and whether they may, and only then looks at what they sent.
 func (s *server) admit(w http.ResponseWriter, r *http.Request, rt route, op *huma.Operation) (p access.Principal, err error) {
-	if !rt.public {
+	if !rt.public && !rt.attempt {
 		if p, err = s.Access.Authenticate(r.Context(), bearerToken(r)); err != nil {
 			return p, err
 		}

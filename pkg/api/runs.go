@@ -55,13 +55,14 @@ type runFilter struct {
 	Group string    `query:"group" doc:"The default is every group that the caller may view, or, with job, the default group."`
 	Job   string    `query:"job" doc:"A job's name."`
 	State job.State `query:"state" enum:"queued,running,retrying,succeeded,failed,canceled,skipped,missed"`
+	Dead  bool      `query:"dead" doc:"Only dead letters: failed runs that have been neither retried nor discarded."`
 	From  string    `query:"from" doc:"The earliest planned time, in RFC 3339."`
 	To    string    `query:"to" doc:"The latest planned time, in RFC 3339."`
 	Paging
 }
 
 func (s *server) listRuns(ctx context.Context, p access.Principal, in *runFilter) (_ *reply[job.Page[job.Run]], err error) {
-	q := engine.RunQuery{State: in.State, Cursor: in.Cursor, Limit: in.Limit}
+	q := engine.RunQuery{State: in.State, Dead: in.Dead, Cursor: in.Cursor, Limit: in.Limit}
 	if in.Job != "" {
 		if faults := job.CheckName("job", in.Job); faults != nil {
 			return nil, faults

@@ -137,7 +137,7 @@ func TestRuns(t *testing.T) {
 		}
 	}
 	s.ok("HTTP 400", "run list --state failed")
-	s.ok("\n2020-01-02  0 ", "report --from 2020-01-01 --to 2020-01-02")
+	s.ok("\n2020-01-02  (all)  0 ", "report --from 2020-01-01 --to 2020-01-02")
 	s.ok("deleted secret token", "secret delete token")
 	s.piping("\n").fails(1, "no secret was given", "secret set token")
 }

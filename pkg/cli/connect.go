@@ -31,8 +31,10 @@ var (
 )
 
 // connect returns a client for the server that the environment names, or else for the one on this machine.
-func (a *app) connect() (*client.Client, error) {
-	address, key := strings.TrimSpace(a.Getenv(envURL)), a.Getenv(envKey)
+func (a *app) connect() (*client.Client, error) { return a.connectWith(a.Getenv(envKey)) }
+
+func (a *app) connectWith(key string) (*client.Client, error) {
+	address := strings.TrimSpace(a.Getenv(envURL))
 	if address != "" && key != "" {
 		return remote(address, key)
 	}

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,8 @@ func (a *app) jobCommand() *cobra.Command {
 			a.verb("pause JOB", "Stop a job from firing", a.onJob(a.switchJob("paused", (*client.Client).PauseJob)), "job pause ping"),
 			a.verb("resume JOB", "Let a paused job fire again", a.onJob(a.switchJob("resumed", (*client.Client).ResumeJob)), "job resume ping"),
 			a.verb("delete JOB", "Delete a job", a.onJob(a.deleteJob), "job delete ping"),
-			a.runNowCommand()),
+			a.runNowCommand(),
+			a.backfillCommand()),
 		a.createCommand(),
 		a.applyCommand(),
 		a.verb("list", "List jobs", a.online(a.listJobs), "job list", "job list --group billing"),
@@ -122,6 +124,8 @@ func (a *app) outlook(status job.Status, next time.Time) string {
 		return "it will not fire until it is resumed"
 	case status == job.StatusManual:
 		return "it runs only on request"
+	case status == job.StatusChained:
+		return "it runs after other jobs"
 	case status == job.StatusFinished:
 		return "its schedule has ended"
 	case next.IsZero():
@@ -170,8 +174,11 @@ func (a *app) getJob(ctx context.Context, c *client.Client, ref job.Ref) error {
 		p.field("Description", j.Description)
 		p.field("Status", string(j.Status))
 		a.writeTiming(p, j)
+		p.field("After", strings.Join(j.After, ", "))
+		p.field("After failure", strings.Join(j.AfterFailure, ", "))
 		writeTarget(p, j.Target)
 		writePolicy(p, j.WithDefaults().Policy)
+		writeAlerts(p, j.Alerts)
 		p.field("Revision", strconv.Itoa(j.Revision)+", saved "+a.when(j.UpdatedAt, secondLayout))
 	})
 }
@@ -210,4 +217,31 @@ func writePolicy(p *page, policy job.Policy) {
 	if policy.MaxLateness != 0 {
 		p.field("Max lateness", policy.MaxLateness.String())
 	}
+	if async := policy.Async; async != nil {
+		p.field("Async", "lost after "+async.Heartbeat.String()+" of silence")
+		if async.Timeout != 0 {
+			p.field("Async timeout", async.Timeout.String())
+		}
+	}
+	if pool := policy.Pool; pool != nil {
+		p.field("Pool", fmt.Sprintf("%s, %d at once", pool.Name, pool.Limit))
+	}
+}
+
+func writeAlerts(p *page, alerts *job.Alerts) {
+	if alerts == nil {
+		return
+	}
+	p.field("Alerts go to", strings.Join(alerts.Channels, ", "))
+	var also string
+	if alerts.OnSuccess {
+		also += "each success\n"
+	}
+	if alerts.TooLong != 0 {
+		also += "a run longer than " + alerts.TooLong.String() + "\n"
+	}
+	if alerts.NoSuccess != 0 {
+		also += "no success for " + alerts.NoSuccess.String()
+	}
+	p.field("Alerts also on", also)
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"maps"
-	"strconv"
 	"strings"
 	"time"
 
@@ -54,12 +53,9 @@ func (f *jobFlags) declare(cmd *cobra.Command) {
 	field(f, flags, "overlap", "`rule` when the last run is still going: skip (default), queue, replace or allow", parseText[job.Overlap], func(d def) *job.Overlap { return &d.Overlap })
 	field(f, flags, "catch-up", "`rule` for the fires of an outage: once (default), skip or all", parseText[job.CatchUp], func(d def) *job.CatchUp { return &d.CatchUp })
 	field(f, flags, "max-lateness", "start no attempt later than this `duration`", parseDuration, func(d def) *job.Duration { return &d.MaxLateness })
+	f.declareLife(flags)
 	field(f, flags, "description", "`text` about the job", text, func(d def) *string { return &d.Description })
-	flags.BoolFunc("paused", "do not fire until resumed", func(text string) error {
-		paused, err := strconv.ParseBool(text)
-		f.changes = append(f.changes, func(d *job.Definition) { d.Paused = paused })
-		return err
-	})
+	f.toggle(flags, "paused", "do not fire until resumed", func(d def, paused bool) { d.Paused = paused })
 	completeFlag(cmd, "overlap", choices("skip queue replace allow"))
 	completeFlag(cmd, "catch-up", choices("once skip all"))
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 )
 
 const (
+	runHeader   = "RUN JOB STATE PLANNED LATE TOOK ATTEMPTS MESSAGE"
 	defaultRuns = 50
 	firstPoll   = 50 * time.Millisecond
 	longestPoll = 2 * time.Second
@@ -24,8 +27,8 @@ const (
 var errRunEnded = problem.Template{Code: "run.unsuccessful", Message: "run {id} ended as {state}"}
 
 func (a *app) runCommand() *cobra.Command {
-	cmd := noun("run", "Look at runs and their logs", a.listRunsCommand(),
-		a.verb("get ID", "Show a run with the log of its attempts", a.online(a.getRun), "run get 17-1798898400"))
+	cmd := noun("run", "Look at, cancel, retry and clear runs", append(a.controlCommands(), a.listRunsCommand(),
+		a.verb("get ID", "Show a run with the log of its attempts", a.online(a.getRun), "run get 17-1798898400"))...)
 	cmd.Long = cmd.Short + `. To start one, use "secondhand job run".`
 	return cmd
 }
@@ -34,29 +37,45 @@ func (a *app) listRunsCommand() *cobra.Command {
 	var q client.RunQuery
 	limit := defaultRuns
 	cmd := a.verb("list", "List runs, newest first", a.online(func(ctx context.Context, c *client.Client, _ string) error {
-		if q.Group = a.group; q.Job != "" {
-			ref, err := a.ref(q.Job)
-			if err != nil {
-				return err
-			}
-			q.Group, q.Job = ref.Group, ref.Name
+		if err := a.resolveQuery(&q); err != nil {
+			return err
 		}
 		q.PageSize = min(cmp.Or(limit, maxPage), maxPage)
 		runs, err := client.Collect(c.Runs(ctx, q), limit)
 		if err != nil {
 			return err
 		}
-		return table(a, runs, "No runs match. Start one with: secondhand job run JOB", "RUN JOB STATE PLANNED LATE TOOK ATTEMPTS MESSAGE", a.runRow)
-	}), "run list --job ping", "run list --state failed --since 2h -n 200 --json")
+		hint := "No runs match. Start one with: secondhand job run JOB"
+		if q.Dead {
+			hint = "No dead letters match."
+		}
+		return table(a, runs, hint, runHeader, a.runRow)
+	}), "run list --job ping", "run list --dead", "run list --state failed --since 2h -n 200 --json")
+	cmd.Flags().VarP(value[int]{&limit, "number", count(0, math.MaxInt32)}, "limit", "n", "how many to list, or 0 for all (default 50)")
+	return a.runFilters(cmd, &q)
+}
+
+// runFilters gives cmd the flags that select runs. Its action must call resolveQuery.
+func (a *app) runFilters(cmd *cobra.Command, q *client.RunQuery) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&q.Job, "job", "", "only this job's runs")
 	flags.Var(value[job.State]{&q.State, "state", parseText[job.State]}, "state", "only runs in this state, such as succeeded, failed, skipped or missed")
+	flags.BoolVar(&q.Dead, "dead", false, "only dead letters: failed runs that have been neither retried nor discarded")
 	flags.Var(value[time.Time]{&q.From, "time", parseMoment}, "since", "only runs planned from this RFC 3339 time, or an age such as 2h")
 	flags.Var(value[time.Time]{&q.To, "time", parseMoment}, "until", "only runs planned up to this RFC 3339 time or age")
-	flags.VarP(value[int]{&limit, "number", count(0, math.MaxInt32)}, "limit", "n", "how many to list, or 0 for all (default 50)")
 	completeFlag(cmd, "job", a.completeJobs())
 	completeFlag(cmd, "state", choices("queued running retrying succeeded failed canceled skipped missed"))
 	return a.grouped(cmd, "only this group's runs")
+}
+
+// resolveQuery sets the group from --group, or from a job written as GROUP/NAME.
+func (a *app) resolveQuery(q *client.RunQuery) error {
+	if q.Group = a.group; q.Job == "" {
+		return nil
+	}
+	ref, err := a.ref(q.Job)
+	q.Group, q.Job = ref.Group, ref.Name
+	return err
 }
 
 func (a *app) runRow(r job.Run) []string {
@@ -82,7 +101,15 @@ func (a *app) showRun(r job.Run) error {
 		p.field("Job", fmt.Sprintf("%s, revision %d", label(r.Group, r.Job), r.Revision))
 		p.field("State", string(r.State))
 		p.field("Message", r.Message)
+		if r.Canceling {
+			p.field("Canceling", "its call is being stopped")
+		}
+		if r.DeadLetter {
+			p.field("Dead letter", "until: secondhand run retry (or discard) "+string(r.ID))
+		}
 		p.field("Origin", string(r.Origin))
+		p.field("Retry of", string(r.RetryOf))
+		p.field("Retried by", string(r.RetriedBy))
 		p.field("Planned", a.when(r.PlannedAt, secondLayout))
 		if r.Fires > 1 {
 			p.field("Stands for", fmt.Sprintf("%d fires, through %s", r.Fires, a.when(r.PlannedThrough, secondLayout)))
@@ -91,18 +118,29 @@ func (a *app) showRun(r job.Run) error {
 			p.field("Params", cmp.Or(*r.Params, "(empty)"))
 		}
 		p.field("Next retry", a.when(r.RetryAt, secondLayout))
-		for _, attempt := range r.Attempts {
+		for _, parent := range r.Parents {
 			p.row()
-			p.field("Attempt "+strconv.Itoa(attempt.Number), cmp.Or(string(attempt.Outcome), "running"))
-			p.field("Started", a.when(attempt.StartedAt, milliLayout))
-			p.field("Took", between(attempt.StartedAt, attempt.EndedAt))
-			if attempt.Status != 0 {
-				p.field("Status", strconv.Itoa(attempt.Status))
-			}
-			p.field("Error", attempt.Error)
-			p.field("Response", attempt.Response)
+			p.field("Parent", fmt.Sprintf("%s, whose run %s %s", label(parent.Group, parent.Job), parent.Run, parent.State))
+			p.field("Error", parent.Error)
+			p.field("Result", parent.Result)
+		}
+		for _, attempt := range r.Attempts {
+			a.writeAttempt(p, attempt)
 		}
 	})
+}
+
+func (a *app) writeAttempt(p *page, attempt job.Attempt) {
+	p.row()
+	p.field("Attempt "+strconv.Itoa(attempt.Number), cmp.Or(string(attempt.Outcome), "running"))
+	p.field("Started", a.when(attempt.StartedAt, milliLayout))
+	p.field("Last heard", a.when(attempt.HeardAt, milliLayout))
+	p.field("Took", between(attempt.StartedAt, attempt.EndedAt))
+	if attempt.Status != 0 {
+		p.field("Status", strconv.Itoa(attempt.Status))
+	}
+	p.field("Error", attempt.Error)
+	p.field("Response", attempt.Response)
 }
 
 func (a *app) runNowCommand() *cobra.Command {
@@ -144,21 +182,33 @@ func (a *app) await(ctx context.Context, c *client.Client, r job.Run) (err error
 
 func (a *app) reportCommand() *cobra.Command {
 	var q client.ReportQuery
-	cmd := a.verb("report", "Count runs by UTC day and outcome", a.online(func(ctx context.Context, c *client.Client, _ string) error {
+	cmd := a.verb("report", "Count runs by UTC day and outcome, overall and by group", a.online(func(ctx context.Context, c *client.Client, _ string) error {
 		q.Group = a.group
 		days, err := c.DailyReport(ctx, q)
 		if err != nil {
 			return err
 		}
-		return table(a, days, "No runs on those days.", "DAY SUCCEEDED FAILED CANCELED SKIPPED MISSED RUNNING", func(d job.DayReport) []string {
-			row := []string{d.Day}
-			for _, n := range []int{d.Succeeded, d.Failed, d.Canceled, d.Skipped, d.Missed, d.Running} {
-				row = append(row, strconv.Itoa(n))
+		return a.show(days, func(p *page) {
+			p.row("DAY", "GROUP", "SUCCEEDED", "FAILED", "CANCELED", "SKIPPED", "MISSED", "RUNNING")
+			for _, d := range days {
+				writeCounts(p, d.Day, cmp.Or(q.Group, "(all)"), d.Counts)
+				for _, group := range slices.Sorted(maps.Keys(d.Groups)) {
+					if group != q.Group {
+						writeCounts(p, d.Day, group, d.Groups[group])
+					}
+				}
 			}
-			return row
 		})
 	}), "report", "report --from 2027-01-01 --to 2027-01-31 --group billing")
 	cmd.Flags().Var(value[time.Time]{&q.From, "date", parseDay}, "from", "first day (default six days before the last)")
 	cmd.Flags().Var(value[time.Time]{&q.To, "date", parseDay}, "to", "last day (default today)")
 	return a.grouped(cmd, "count only this group's runs")
+}
+
+func writeCounts(p *page, day, group string, c job.Counts) {
+	row := []string{day, group}
+	for _, n := range []int{c.Succeeded, c.Failed, c.Canceled, c.Skipped, c.Missed, c.Running} {
+		row = append(row, strconv.Itoa(n))
+	}
+	p.row(row...)
 }

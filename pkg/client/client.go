@@ -40,7 +40,7 @@ var (
 type Config struct {
 	// URL is the server's address. It may have a path prefix.
 	URL string
-	// Token is an API key or a session's token. Only Health and SignIn work without one.
+	// Token is an API key or a session's token. Only Health, SignIn, Heartbeat and Complete work without one.
 	Token string
 	// HTTP makes the requests; nil means a client with a two-minute timeout. Redirects are never followed.
 	HTTP *http.Client
@@ -252,6 +252,13 @@ func timeParam(t time.Time, layout string) string {
 		return ""
 	}
 	return t.UTC().Format(layout)
+}
+
+func boolParam(on bool) string {
+	if !on {
+		return ""
+	}
+	return "true"
 }
 
 func intParam(n int) string {

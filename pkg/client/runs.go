@@ -42,6 +42,8 @@ type RunQuery struct {
 	// Job is a job's name in Group, or in the default group if Group is empty.
 	Job   string
 	State job.State
+	// Dead selects only dead letters.
+	Dead bool
 	// From and To bound the planned time, inclusively.
 	From, To time.Time
 	Cursor   string
@@ -52,7 +54,7 @@ type RunQuery struct {
 // RunPage returns one page of runs, newest first. It can be short or empty when more follows.
 func (c *Client) RunPage(ctx context.Context, q RunQuery) (job.Page[job.Run], error) {
 	return page[job.Run](ctx, c, v1("runs"), query(
-		"group", q.Group, "job", q.Job, "state", string(q.State),
+		"group", q.Group, "job", q.Job, "state", string(q.State), "dead", boolParam(q.Dead),
 		"from", timeParam(q.From, time.RFC3339Nano), "to", timeParam(q.To, time.RFC3339Nano),
 		"cursor", q.Cursor, "limit", intParam(q.PageSize),
 	))

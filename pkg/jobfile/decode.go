@@ -153,6 +153,8 @@ func (d *decoder) decode(n *yaml.Node, out reflect.Value, path string) {
 		d.decodeStruct(n, out, path)
 	case kind == reflect.Map:
 		d.decodeMap(n, out, path)
+	case kind == reflect.Slice:
+		d.decodeList(n, out, path)
 	case d.expect(n, yaml.ScalarNode, path):
 		for _, p := range problem.All(setScalar(out, n.Value)) {
 			p.Field = path
@@ -184,6 +186,21 @@ func (d *decoder) decodeMap(n *yaml.Node, out reflect.Value, path string) {
 		value := reflect.New(out.Type().Elem()).Elem()
 		d.decode(e.value, value, join(path, e.key.Value))
 		out.SetMapIndex(reflect.ValueOf(e.key.Value), value)
+	}
+}
+
+// decodeList takes a lone value for a list of one, as in "after: extract".
+func (d *decoder) decodeList(n *yaml.Node, out reflect.Value, path string) {
+	items := n.Content
+	if n.Kind == yaml.ScalarNode {
+		items = []*yaml.Node{n}
+	} else if !d.expect(n, yaml.SequenceNode, path) {
+		return
+	}
+	for i := 0; i < len(items) && !d.stopped(); i++ {
+		item := reflect.New(out.Type().Elem()).Elem()
+		d.decode(items[i], item, path+"["+strconv.Itoa(i)+"]")
+		out.Set(reflect.Append(out, item))
 	}
 }
 

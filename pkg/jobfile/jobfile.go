@@ -144,6 +144,7 @@ func (f *File) Line(field string) int {
 	if err != nil || i < 0 || i >= len(f.nodes) {
 		return 0
 	}
+	path, index, listed := strings.Cut(path, "[")
 	node, line := resolve(f.nodes[i]), f.nodes[i].Line
 	for d := newDecoder(); node.Kind == yaml.MappingNode; {
 		// A header's name can hold dots, so the longest key that fits wins.
@@ -157,6 +158,9 @@ func (f *File) Line(field string) int {
 			break
 		}
 		node, line, path = best.value, best.key.Line, path[1+len(best.key.Value):]
+	}
+	if item, err := strconv.Atoi(strings.TrimSuffix(index, "]")); listed && err == nil && node.Kind == yaml.SequenceNode && item >= 0 && item < len(node.Content) {
+		return node.Content[item].Line
 	}
 	return line
 }

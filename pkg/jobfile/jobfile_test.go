@@ -208,3 +208,30 @@ func BenchmarkRead10000(b *testing.B) {
 		}
 	}
 }
+
+func TestLists(t *testing.T) {
+	const text = `jobs:
+  - name: load
+    http: {url: "http://127.0.0.1/"}
+    after_failure: check
+    async: {}
+    alerts: {channels: [ops, 007]}
+    after:
+      - extract
+      - billing/rates
+`
+	f, err := jobfile.Read(strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := f.Jobs[0]
+	if got := fmt.Sprint(d.After, d.AfterFailure, d.Alerts.Channels, d.Async != nil); got != "[extract billing/rates] [check] [ops 007] true" {
+		t.Errorf("got %s", got)
+	}
+	for item, want := range map[string]string{"extract": "named twice", "{a: b}": "one value"} {
+		_, err := jobfile.Read(strings.NewReader(text + "      - " + item))
+		if faults := problem.All(err); len(faults) != 1 || faults[0].Line != 10 || faults[0].Field != "jobs[0].after[2]" || !strings.Contains(faults[0].Message, want) {
+			t.Errorf("%s: got %v, want %q on line 10", item, err, want)
+		}
+	}
+}

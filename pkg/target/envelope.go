@@ -25,10 +25,25 @@ type Envelope struct {
 	IdempotencyKey string        `json:"idempotency_key"`
 	// Params is the params themselves if they are JSON, and otherwise a JSON string.
 	Params json.RawMessage `json:"params,omitempty"`
+	// Parents are the runs that started a chained run.
+	Parents []Parent `json:"parents,omitempty"`
+	// Token and Callback let the target of an async job report on this attempt.
+	Token    string `json:"token,omitempty"`
+	Callback string `json:"callback,omitempty"`
+}
+
+// Parent is a job.ParentResult whose result is embedded as params are.
+type Parent struct {
+	job.ParentResult
+	Result json.RawMessage `json:"result,omitempty"`
 }
 
 // EncodeEnvelope returns a call's Envelope as JSON.
-func EncodeEnvelope(call job.Call) ([]byte, error) {
+func EncodeEnvelope(call Request) ([]byte, error) {
+	return encodeEnvelope(call, *cmp.Or(call.Params, new(call.Job.Payload())))
+}
+
+func encodeEnvelope(call Request, params string) ([]byte, error) {
 	e := Envelope{
 		Job:            call.Job.Name,
 		Group:          call.Job.Ref().Group,
@@ -38,11 +53,12 @@ func EncodeEnvelope(call job.Call) ([]byte, error) {
 		Origin:         call.Origin,
 		PlannedAt:      call.PlannedAt.UTC(),
 		IdempotencyKey: call.IdempotencyKey,
+		Params:         embed(params),
+		Token:          call.Token,
+		Callback:       call.Callback,
 	}
-	if params := paramsOf(call); params != "" {
-		if e.Params = []byte(params); !isJSON(e.Params) {
-			e.Params, _ = json.Marshal(params) // a string always encodes
-		}
+	for _, parent := range call.Parents {
+		e.Parents = append(e.Parents, Parent{parent, embed(parent.Result)})
 	}
 	data, err := json.Marshal(&e)
 	if err != nil {
@@ -51,18 +67,19 @@ func EncodeEnvelope(call job.Call) ([]byte, error) {
 	return data, nil
 }
 
-func paramsOf(call job.Call) string {
-	var own string
-	if call.Job.Lambda != nil {
-		own = call.Job.Lambda.Params
+// embed gives text itself if it is JSON or empty, and otherwise a JSON string.
+func embed(text string) json.RawMessage {
+	raw := []byte(text)
+	if text != "" && !isJSON(raw) {
+		raw, _ = json.Marshal(text) // a string always encodes
 	}
-	return *cmp.Or(call.Params, &own)
+	return raw
 }
 
 func isJSON(text []byte) bool { return json.Valid(text) && utf8.Valid(text) }
 
 // Headers yields the names and values that go with every request or message. The values are ASCII.
-func Headers(call job.Call) iter.Seq2[string, string] {
+func Headers(call Request) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		for _, h := range [...]struct{ name, value string }{
 			{"Secondhand-Job", url.PathEscape(call.Job.Name)},
@@ -71,8 +88,10 @@ func Headers(call job.Call) iter.Seq2[string, string] {
 			{"Secondhand-Attempt", strconv.Itoa(call.Attempt)},
 			{"Secondhand-Planned-At", call.PlannedAt.UTC().Format(time.RFC3339)},
 			{"Idempotency-Key", call.IdempotencyKey},
+			{"Secondhand-Token", call.Token},
+			{"Secondhand-Callback", call.Callback},
 		} {
-			if !yield(h.name, h.value) {
+			if h.value != "" && !yield(h.name, h.value) {
 				return
 			}
 		}

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -25,8 +26,11 @@ type httpCaller struct {
 	secrets *secret.Vault
 }
 
-func (h httpCaller) Call(ctx context.Context, call job.Call) job.Outcome {
+func (h httpCaller) Call(ctx context.Context, call Request) job.Outcome {
 	secrets := h.secrets.Filler(call.Job.Ref().Group)
+	if call.Token != "" {
+		secrets.Hide(call.Token) // also where the response is cut in the middle of it
+	}
 	resp, err := h.send(ctx, call, secrets)
 	out := job.Outcome{Status: resp.Status, Response: secrets.Redact(string(resp.Body), resp.Cut)}
 	if err == nil {
@@ -37,10 +41,11 @@ func (h httpCaller) Call(ctx context.Context, call job.Call) job.Outcome {
 		out.Permanent = resp.Permanent() || outbound.Refused(err)
 		out.RetryAfter = resp.RetryAfter(time.Now())
 	}
+	out.Accepted = out.OK && resp.Status == http.StatusAccepted
 	return out
 }
 
-func (h httpCaller) send(ctx context.Context, call job.Call, secrets *secret.Filler) (outbound.Response, error) {
+func (h httpCaller) send(ctx context.Context, call Request, secrets *secret.Filler) (outbound.Response, error) {
 	spec := call.Job.HTTP
 	to, err := fillURL(ctx, spec.URL, secrets)
 	if err != nil {
@@ -90,23 +95,28 @@ func fillHeader(ctx context.Context, name, text string, secrets *secret.Filler) 
 }
 
 // httpBody returns the body, and gives header a Content-Type for it unless the job did.
-func httpBody(ctx context.Context, call job.Call, header http.Header, secrets *secret.Filler) (body []byte, err error) {
+// A chained run sends the envelope, with that body as its params.
+func httpBody(ctx context.Context, call Request, header http.Header, secrets *secret.Filler) (body []byte, err error) {
 	spec, contentType := call.Job.HTTP, header.Get("Content-Type")
-	var inJSON bool
 	switch {
 	case call.Params != nil:
 		body = []byte(*call.Params)
-		inJSON = isJSON(body)
 	case spec.Body != "":
 		body, err = fillBody(ctx, spec.Body, contentType, secrets)
-		inJSON = isJSON(body)
-	case spec.Method == http.MethodPost || spec.Method == http.MethodPut || spec.Method == http.MethodPatch:
-		body, err = EncodeEnvelope(call)
-		inJSON = true
+	case spec.Method != http.MethodPost && spec.Method != http.MethodPut && spec.Method != http.MethodPatch:
+		return nil, nil
+	case len(call.Parents) == 0:
+		header.Set("Content-Type", cmp.Or(contentType, "application/json"))
+		return EncodeEnvelope(call)
 	}
 	switch {
+	case err != nil:
+	case len(call.Parents) > 0:
+		// The job's own type describes its body, which here is only a part.
+		header.Set("Content-Type", "application/json")
+		return encodeEnvelope(call, string(body))
 	case contentType != "" || len(body) == 0:
-	case inJSON:
+	case isJSON(body):
 		header.Set("Content-Type", "application/json")
 	default:
 		header.Set("Content-Type", "text/plain; charset=utf-8")

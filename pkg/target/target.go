@@ -9,6 +9,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
+	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 )
 
 // maxError bounds Outcome.Error, part of which the target chooses.
@@ -16,10 +17,17 @@ const maxError = 400
 
 var errNoAWS = problem.Template{Code: "target.unavailable", Message: "this installation does not call AWS services", Fix: "use an http target, or ask the deployer to allow the function or queue"}
 
+// Request is a call with what the installation adds to it.
+type Request struct {
+	job.Call
+	// Callback is where the target may use the call's token. It is empty without a token or a public URL.
+	Callback string
+}
+
 // Caller serves some kinds of target.
 type Caller interface {
 	// Call makes at most one call, within ctx. Targets cuts the outcome's text to size.
-	Call(ctx context.Context, call job.Call) job.Outcome
+	Call(ctx context.Context, call Request) job.Outcome
 	// Check returns problems for a target that can never be called.
 	Check(ctx context.Context, d job.Definition) error
 }
@@ -35,13 +43,19 @@ type Config struct {
 }
 
 // Targets hands each job to the caller for its kind of target.
-type Targets struct{ http, aws Caller }
+type Targets struct {
+	http, aws Caller
+	callback  string
+}
 
 // New returns the targets of an installation.
 func New(c Config) *Targets {
 	t := &Targets{http: httpCaller{client: c.Client, secrets: c.Secrets}, aws: c.AWS}
 	if t.aws == nil {
 		t.aws = noAWS{}
+	}
+	if c.PublicURL != "" {
+		t.callback = strings.TrimRight(c.PublicURL, "/") + wire.CallbackPath
 	}
 	return t
 }
@@ -55,8 +69,19 @@ func (t *Targets) caller(target job.Target) Caller {
 
 // Call makes one attempt, and never reaches the target twice. ctx carries the job's timeout.
 func (t *Targets) Call(ctx context.Context, call job.Call) job.Outcome {
-	out := t.caller(call.Job.Target).Call(ctx, call)
-	out.Error, out.Response = clip(out.Error, maxError), clip(out.Response, call.Keep)
+	request := Request{Call: call}
+	if call.Token != "" {
+		request.Callback = t.callback
+	}
+	out := t.caller(call.Job.Target).Call(ctx, request)
+	if call.Token == "" {
+		out.Accepted = false
+	} else {
+		// A target that echoes its call would show the token to every viewer of the log.
+		hide := strings.NewReplacer(call.Token, secret.Mask)
+		out.Error, out.Response = hide.Replace(out.Error), hide.Replace(out.Response)
+	}
+	out.Error, out.Response = job.Clip(out.Error, maxError), job.Clip(out.Response, call.Keep)
 	return out
 }
 
@@ -66,18 +91,9 @@ func (t *Targets) Check(ctx context.Context, d job.Definition) error {
 	return t.caller(d.Target).Check(ctx, d)
 }
 
-// clip returns valid UTF-8 of at most limit bytes.
-func clip(text string, limit int) string {
-	text = strings.ToValidUTF8(text, "\uFFFD")
-	if len(text) <= limit {
-		return text
-	}
-	return strings.Clone(strings.ToValidUTF8(text[:limit], ""))
-}
-
 type noAWS struct{}
 
-func (n noAWS) Call(ctx context.Context, call job.Call) job.Outcome {
+func (n noAWS) Call(ctx context.Context, call Request) job.Outcome {
 	return job.Outcome{Error: n.Check(ctx, *call.Job).Error(), Permanent: true}
 }
 

@@ -49,7 +49,7 @@ func newRig(tb testing.TB) rig {
 		}
 	}
 	r.api = target.New(target.Config{Client: client, Secrets: r.vault})
-	r.executor = target.New(target.Config{Client: client, Secrets: secret.New(readOnly{table})})
+	r.executor = target.New(target.Config{Client: client, Secrets: secret.New(readOnly{table}), PublicURL: "https://jobs.example/base/"})
 	return r
 }
 
@@ -164,7 +164,7 @@ func TestEnvelopeParams(t *testing.T) {
 	} {
 		call := callOf(job.Target{Lambda: &job.Lambda{Params: c.own}})
 		call.Params = c.run
-		if got, err := target.EncodeEnvelope(call); string(got) != envelope+c.want+"}" {
+		if got, err := target.EncodeEnvelope(target.Request{Call: call}); string(got) != envelope+c.want+"}" {
 			t.Errorf("got %s and %v, want it to end in %s", got, err, c.want)
 		}
 	}
@@ -282,5 +282,58 @@ func TestAWSTargetsNeedAWS(t *testing.T) {
 	}
 	if out := r.executor.Call(t.Context(), call); out.OK || !out.Permanent {
 		t.Errorf("call: %+v", out)
+	}
+}
+
+func TestOnlyAnAsyncJobIsAccepted(t *testing.T) {
+	const token, callback = "attempt-token", "https://jobs.example/base/v1/callback"
+	for _, c := range []struct {
+		name, token  string
+		status, keep int
+		want         job.Outcome
+	}{
+		{"a 202", token, 202, 400, job.Outcome{OK: true, Accepted: true, Response: "[secret] " + callback + " " + envelope + `,"token":"[secret]","callback":"` + callback + `"}`}},
+		{"a 200 is the result", token, 200, len(token), job.Outcome{OK: true, Response: "[secret]"}},
+		{"a token cut short is hidden too", token, 202, 9, job.Outcome{OK: true, Accepted: true}},
+		{"a plain job's 202 is a success", "", 202, 400, job.Outcome{OK: true, Response: "  " + envelope + "}"}},
+	} {
+		r := newRig(t)
+		call := r.save(t, job.HTTP{}, func(w http.ResponseWriter, req *http.Request) {
+			body, _ := io.ReadAll(req.Body)
+			w.WriteHeader(c.status)
+			fmt.Fprintf(w, "%s %s %s", req.Header.Get("Secondhand-Token"), req.Header.Get("Secondhand-Callback"), body)
+		})
+		call.Token, call.Keep, c.want.Status = c.token, c.keep, c.status
+		if got := r.executor.Call(t.Context(), call); got != c.want {
+			t.Errorf("%s:\n got %+v\nwant %+v", c.name, got, c.want)
+		}
+	}
+}
+
+func TestAChainedRunSendsItsParents(t *testing.T) {
+	const parents = `,"parents":[{"job":"a","group":"g","run":"1-1","state":"succeeded","result":{"rows":3}},` +
+		`{"job":"b","group":"g","run":"2-1","state":"failed","error":"HTTP 500","result":"{\"cut"}]}`
+	for _, c := range []struct {
+		name string
+		spec job.HTTP
+		want string
+	}{
+		{"in the envelope", job.HTTP{}, "application/json " + envelope + parents},
+		{"around the job's body", job.HTTP{Body: `{"k":"${secret:pair}"}`}, "application/json " + envelope + `,"params":{"k":"[secret]"}` + parents},
+		{"whatever the body's type", job.HTTP{Body: "a,b", Headers: headers{"Content-Type": "text/csv"}}, "application/json " + envelope + `,"params":"a,b"` + parents},
+		{"but not with a bare GET", job.HTTP{Method: "GET"}, " "},
+	} {
+		r := newRig(t)
+		call := r.save(t, c.spec, func(w http.ResponseWriter, req *http.Request) {
+			body, _ := io.ReadAll(req.Body)
+			fmt.Fprintf(w, "%s %s", req.Header.Get("Content-Type"), body)
+		})
+		call.Keep, call.Parents = 1000, []job.ParentResult{
+			{Job: "a", Group: "g", Run: "1-1", State: job.Succeeded, Result: `{"rows": 3}`},
+			{Job: "b", Group: "g", Run: "2-1", State: job.Failed, Result: `{"cut`, Error: "HTTP 500"},
+		}
+		if got := r.executor.Call(t.Context(), call).Response; got != c.want {
+			t.Errorf("%s:\n got %s\nwant %s", c.name, got, c.want)
+		}
 	}
 }

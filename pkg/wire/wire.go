@@ -38,7 +38,7 @@ type AppliedJob struct {
 	Group         string     `json:"group"`
 	Name          string     `json:"name"`
 	Revision      int        `json:"revision"`
-	Status        job.Status `json:"status" enum:"scheduled,manual,paused,finished"`
+	Status        job.Status `json:"status" enum:"scheduled,manual,chained,paused,finished"`
 	ScheduleWords string     `json:"schedule_words"`
 	NextAt        time.Time  `json:"next_at,omitzero" required:"false"`
 }

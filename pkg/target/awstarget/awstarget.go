@@ -23,6 +23,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
+	"github.com/secondhand-scheduler/secondhand/pkg/target"
 )
 
 var errSecret = problem.Template{Code: "secret.not_supported", Message: "secrets are filled in only for http targets", Fix: "let the receiver read the secret itself"}
@@ -66,7 +67,7 @@ func New(cfg aws.Config, opt Options) (*Caller, error) {
 }
 
 // Call implements target.Caller. It checks the lists again, as they may have changed since the job was saved.
-func (c *Caller) Call(ctx context.Context, call job.Call) job.Outcome {
+func (c *Caller) Call(ctx context.Context, call target.Request) job.Outcome {
 	if call.Job.Lambda != nil {
 		return c.invoke(ctx, call)
 	}

@@ -64,7 +64,7 @@ func newFake(t *testing.T, answer func(http.ResponseWriter, request)) fake {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f.Targets = target.New(target.Config{AWS: caller})
+	f.Targets = target.New(target.Config{AWS: caller, PublicURL: "https://jobs.example"})
 	return f
 }
 
@@ -137,14 +137,14 @@ func TestOutcomesTakeOneCall(t *testing.T) {
 func TestInvokeSendsTheEnvelope(t *testing.T) {
 	f, call := newFake(t, reply(200, "null")), callOf(job.Target{Lambda: &job.Lambda{Function: "app-a:live", Params: `{"n":1}`}})
 	f.Call(t.Context(), call)
-	want, _ := target.EncodeEnvelope(call)
+	want, _ := target.EncodeEnvelope(target.Request{Call: call})
 	if r := <-f.calls; r.URL.Path != "/2015-03-31/functions/app-a:live/invocations" || r.Header.Get("X-Amz-Invocation-Type") != "RequestResponse" || r.body != string(want) {
 		t.Errorf("got %s with %v and %s", r.URL.Path, r.Header, r.body)
 	}
 }
 
 func TestMessages(t *testing.T) {
-	envelope, _ := target.EncodeEnvelope(callOf(queue("")))
+	envelope, _ := target.EncodeEnvelope(target.Request{Call: callOf(queue(""))})
 	for _, c := range []struct {
 		name, job    string
 		spec         job.SQS
@@ -168,7 +168,7 @@ func TestMessages(t *testing.T) {
 		if *in.MessageBody != c.body || aws.ToString(in.MessageGroupId) != c.group || aws.ToString(in.MessageDeduplicationId) != c.dedup || !strings.HasSuffix(*in.QueueUrl, "/found") {
 			t.Errorf("%s: sent %s", c.name, r.body)
 		}
-		for name, want := range target.Headers(call) {
+		for name, want := range target.Headers(target.Request{Call: call}) {
 			if got := aws.ToString(in.MessageAttributes[name].StringValue); got != want {
 				t.Errorf("%s: %s is %q, want %q", c.name, name, got, want)
 			}
@@ -268,5 +268,36 @@ func TestMalformedListsAreRefused(t *testing.T) {
 		if _, err := awstarget.New(aws.Config{}, awstarget.Options{DenyFunctions: []string{entry}}); err == nil {
 			t.Errorf("%q was accepted", entry)
 		}
+	}
+}
+
+func TestAFunctionAcceptsBySayingSo(t *testing.T) {
+	for result, want := range map[string]job.Outcome{
+		`{"accepted":true,"t":"tok-1"}`: {OK: true, Accepted: true, Response: `{"accepted":true,"t":"[secret]"}`},
+		`{"accepted":12}`:               {OK: true, Response: `{"accepted":12}`},
+		`null`:                          {OK: true, Response: `null`},
+	} {
+		f, call := newFake(t, reply(200, result)), callOf(function("app-a"))
+		call.Token = "tok-1"
+		if got := f.Call(t.Context(), call); got != want {
+			t.Errorf("%s: got %+v, want %+v", result, got, want)
+		}
+		if event := (<-f.calls).body; !strings.HasSuffix(event, `"token":"tok-1","callback":"https://jobs.example/v1/callback"}`) {
+			t.Errorf("the event is %s", event)
+		}
+	}
+}
+
+func TestEachAsyncAttemptGetsThroughAFIFOQueue(t *testing.T) {
+	f, call := newFake(t, accept), callOf(job.Target{SQS: &job.SQS{Queue: "app-a.fifo", Body: "own"}})
+	call.Token, call.AttemptID, call.Parents = "tok-1", 42, []job.ParentResult{{Job: "a", Result: "3"}}
+	if out := f.Call(t.Context(), call); !out.OK || !out.Accepted {
+		t.Fatalf("got %+v", out)
+	}
+	r := <-f.calls
+	in := r.message()
+	if *in.MessageDeduplicationId != "key-17/42" || aws.ToString(in.MessageAttributes["Secondhand-Token"].StringValue) != "tok-1" ||
+		len(in.MessageAttributes) > 10 || !strings.Contains(*in.MessageBody, `"params":"own","parents":[{"job":"a"`) {
+		t.Errorf("sent %s", r.body)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/target"
 )
 
-func (c *Caller) invoke(ctx context.Context, call job.Call) job.Outcome {
+func (c *Caller) invoke(ctx context.Context, call target.Request) job.Outcome {
 	function, faults := c.functions.resolve(call.Job.Lambda.Function)
 	if faults != nil {
 		return refusal(faults)
@@ -42,7 +42,16 @@ func (c *Caller) invoke(ctx context.Context, call job.Call) job.Outcome {
 			out.Error += ": " + report.Message
 		}
 	}
+	out.Accepted = out.OK && call.Token != "" && accepts(result.Payload)
 	return out
+}
+
+// accepts reports whether a function's result is an object with "accepted": true.
+func accepts(result []byte) bool {
+	var answer struct {
+		Accepted bool `json:"accepted"`
+	}
+	return json.Unmarshal(result, &answer) == nil && answer.Accepted
 }
 
 // maxAnswer is all that is read of an answer. The SDK would hold a function's whole 6 MB, for each of many calls.

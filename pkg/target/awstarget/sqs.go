@@ -33,7 +33,7 @@ func checkMessage(field, body string) problem.List {
 	return nil
 }
 
-func (c *Caller) send(ctx context.Context, call job.Call) job.Outcome {
+func (c *Caller) send(ctx context.Context, call target.Request) job.Outcome {
 	queue, faults := c.queues.resolve(call.Job.SQS.Queue)
 	if faults != nil {
 		return refusal(faults)
@@ -49,15 +49,15 @@ func (c *Caller) send(ctx context.Context, call job.Call) job.Outcome {
 	if err != nil {
 		return failure(err)
 	}
-	return job.Outcome{OK: true, Response: "message " + aws.ToString(sent.MessageId)}
+	return job.Outcome{OK: true, Accepted: true, Response: "message " + aws.ToString(sent.MessageId)}
 }
 
 func (r resource) inRegion(o *sqs.Options) { o.Region = r.region }
 
-func message(call job.Call, queue resource) (*sqs.SendMessageInput, error) {
+func message(call target.Request, queue resource) (*sqs.SendMessageInput, error) {
 	body := *cmp.Or(call.Params, &call.Job.SQS.Body)
 	// SQS takes no empty message, so empty params get the envelope too.
-	if body == "" {
+	if body == "" || len(call.Parents) > 0 {
 		envelope, err := target.EncodeEnvelope(call)
 		if err != nil {
 			return nil, err
@@ -71,6 +71,10 @@ func message(call job.Call, queue resource) (*sqs.SendMessageInput, error) {
 	if strings.HasSuffix(queue.name, ".fifo") {
 		// A job's messages stay in order, and a retry of one that did arrive is dropped.
 		in.MessageGroupId, in.MessageDeduplicationId = fifoID(call.Job.Ref().String()), fifoID(call.IdempotencyKey)
+		if call.Token != "" {
+			// Each attempt must arrive, as only its own token can end it.
+			in.MessageDeduplicationId = fifoID(fmt.Sprint(call.IdempotencyKey, "/", call.AttemptID))
+		}
 	}
 	return in, checkMessage("params", body).Err()
 }
