@@ -136,3 +136,22 @@ func (r *rig) adopt(parent, child job.ID) {
 	})
 	r.must(err)
 }
+
+func TestASlowChildShedsRunsEvenOnceItIsBehind(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(func(ctx context.Context, c job.Call) job.Outcome {
+			if c.Job.Name == "child" {
+				return taking(2500*time.Millisecond)(ctx, c)
+			}
+			return job.Outcome{OK: true}
+		})
+		r.apply(def("parent", everySecond), after("child", "parent"))
+		r.stop()
+		r.until(20)
+		r.boot()
+		r.until(400)
+		if waiting := len(r.list(engine.RunQuery{State: job.Queued})); waiting > 25 {
+			t.Errorf("%d runs wait, after a backlog of 20", waiting)
+		}
+	})
+}

@@ -68,7 +68,13 @@ func admission(h *head, key runKey, rule job.Overlap, ahead front, now millis) (
 		_, owed := h.owedBy(now)
 		return busy || owed, ""
 	case job.FromParent:
-		if !busy || ahead.run.Key.Planned >= key.Planned || !ahead.run.overlaps(key.Planned, now, true) {
+		if !busy {
+			break
+		}
+		// It collides if the run that is going has outlasted the gap to the last in line. So a slow child
+		// sheds runs, and a backlog of quick ones does not.
+		gap := key.Planned - ahead.line[len(ahead.line)-1].Run.Planned
+		if gap <= 0 || !ahead.run.overlaps(ahead.run.Key.Planned+gap, now, true) {
 			return full, ""
 		}
 		if rule == job.OverlapSkip {

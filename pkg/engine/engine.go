@@ -122,8 +122,9 @@ var stampKey = store.Key{Partition: "system", Sort: "format"}
 
 // Open stamps a new store with its format, and refuses one that a newer release wrote.
 func (e *Engine) Open(ctx context.Context) error {
+	var fresh bool
 	r, err := store.Update(ctx, e.store, stampKey, func(r *store.Record[stamp]) error {
-		if r.Exists() {
+		if fresh = !r.Exists(); !fresh {
 			return store.ErrUnchanged
 		}
 		r.Value = stamp{Format: Format, Installation: rand.Text()[:12]}
@@ -135,8 +136,11 @@ func (e *Engine) Open(ctx context.Context) error {
 	if r.Value.Format > Format {
 		return fmt.Errorf("the data has format version %d, and this release reads up to version %d; run a newer release", r.Value.Format, Format)
 	}
-	e.installation = r.Value.Installation
-	return nil
+	if e.installation = r.Value.Installation; !fresh {
+		return nil
+	}
+	// An outage can begin before the first tick.
+	return e.Beat(ctx)
 }
 
 // Drain makes handlers take no new work. They return once their calls have ended.

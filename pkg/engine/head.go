@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -90,6 +91,12 @@ func (e *Engine) changeHead(ctx context.Context, h *headRecord, change func(*hea
 		}
 		return nil
 	})
+}
+
+// saveHead swaps a head whose due time has not changed. After a conflict, h is the stored head, resolved.
+func (e *Engine) saveHead(ctx context.Context, h *headRecord) error {
+	err := store.Save(ctx, e.store, h)
+	return cmp.Or(e.resolve(ctx, &h.Value), err)
 }
 
 // amendHead is changeHead for a job that must already exist.

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
-	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
 // MaxQueued is how many runs of one job can wait behind the one that is going.
@@ -79,7 +78,7 @@ func (e *Engine) hasTurn(ctx context.Context, h *headRecord, r *runRecord, rule 
 		}
 		f.line = append(slices.Clone(f.line), mine)
 		h.Value.Line = f.line
-		if err := store.Save(ctx, e.store, h); err != nil {
+		if err := e.saveHead(ctx, h); err != nil {
 			return false, err
 		}
 	}

@@ -362,3 +362,17 @@ func TestReadsStayFlatAsHistoryGrows(t *testing.T) {
 		t.Errorf("a fire, its failure and five lists cost %+v with 20,000 runs and %+v with 80,000", small, large)
 	}
 }
+
+func TestALateFireIsNotSkippedForARunThatWasAskedForLater(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(taking(10 * time.Second))
+		r.save(def("j", atOne))
+		r.stop()
+		r.until(5)
+		_, err := r.RunNow(r.ctx, ref("j"), engine.RunRequest{})
+		r.must(err)
+		r.boot()
+		r.until(60)
+		equal(r, "history", r.history("j"), "1:succeeded 5:succeeded")
+	})
+}

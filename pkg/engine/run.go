@@ -122,16 +122,17 @@ func (r *run) accept(now millis) {
 // expire ends a running attempt that is past its deadline.
 func (r *run) expire(p job.Policy, now millis) {
 	a := r.last()
-	ending, outcome := job.EndLost, job.Outcome{Status: a.Status}
+	ending, outcome, over := job.EndLost, job.Outcome{Status: a.Status}, r.deadline(p)
 	switch {
 	case !a.Accepted:
 		outcome.Error = "the process making this attempt stopped reporting; the target may or may not have been called"
-		r.Lag += now - a.Seen
-	case p.Async.Timeout != 0 && r.deadline(p) == a.Started.add(p.Async.Timeout.Std()):
-		ending, outcome.Error, a.Seen = job.EndTimedOut, "no result within the timeout of "+p.Async.Timeout.String(), now
+		over = a.Seen
+	case p.Async.Timeout != 0 && over == a.Started.add(p.Async.Timeout.Std()):
+		ending, outcome.Error, a.Seen = job.EndTimedOut, "no result within the timeout of "+p.Async.Timeout.String(), over
 	default:
 		outcome.Error = "the target accepted this attempt, and then sent no heartbeat or result for " + p.Async.Heartbeat.String()
 	}
+	r.Lag += now - over
 	r.finish(ending, outcome, p, now)
 }
 
@@ -212,6 +213,9 @@ func (r *run) cancel(reason job.Reason, now millis) bool {
 			r.accept(now)
 		}
 	default:
+		if r.State == job.Retrying {
+			r.Lag += max(now-r.RetryAt, 0)
+		}
 		r.end(job.Canceled, reason, now)
 	}
 	return true
@@ -264,5 +268,5 @@ func (r *run) overlaps(t second, now millis, trusting bool) bool {
 	case r.State.Final() && len(r.Attempts) > 0:
 		reached = r.Ended
 	}
-	return reached-r.Lag > t.millis()
+	return r.Key.Planned <= t && reached-r.Lag > t.millis()
 }

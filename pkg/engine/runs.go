@@ -68,10 +68,8 @@ func (e *Engine) RunNow(ctx context.Context, ref job.Ref, req RunRequest) (job.R
 	r, err := e.sow(ctx, h, seed)
 	if rule := h.current().spec.Job.Overlap; err == nil {
 		// Joining the line before answering keeps requests in order.
-		for err = store.ErrConflict; errors.Is(err, store.ErrConflict); {
-			if err = e.resolve(ctx, h); err == nil && r.Value.State == job.Queued {
-				_, err = e.hasTurn(ctx, n.head, r, rule)
-			}
+		for racing := true; racing && r.Value.State == job.Queued; racing = errors.Is(err, store.ErrConflict) {
+			_, err = e.hasTurn(ctx, n.head, r, rule)
 		}
 	}
 	if err != nil {
@@ -82,8 +80,11 @@ func (e *Engine) RunNow(ctx context.Context, ref job.Ref, req RunRequest) (job.R
 
 func (e *Engine) keyOfRequest(ctx context.Context, id job.ID, req RunRequest) (runKey, error) {
 	// The tag begins with the millisecond, so that the requests of one second are listed in order.
-	now := e.now()
-	key := runKey{Job: id, Planned: now.second(), Tag: tagOf(job.FromManual, uint64(now%1000)<<54|rand.Uint64()>>10)}
+	now, unique := e.now(), rand.Uint64()
+	if req.Key != "" {
+		unique = hashOf(req.Key)
+	}
+	key := runKey{Job: id, Planned: now.second(), Tag: tagOf(job.FromManual, uint64(now%1000)<<54|unique>>10)}
 	if req.Key == "" {
 		return key, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
-	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
 const (
@@ -58,7 +57,7 @@ func (w *worker) take(ctx context.Context, h *headRecord) (millis, error) {
 	h.Value.learnPace(&last.Value)
 	h.Value.Taken, h.Value.Last = max(f.at, next.Through), &next
 	h.Value.prune()
-	if err := store.Save(ctx, w.store, h); err != nil {
+	if err := w.saveHead(ctx, h); err != nil {
 		return again, err
 	}
 

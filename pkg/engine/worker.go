@@ -138,8 +138,9 @@ func (w *worker) advance(ctx context.Context, h *headRecord, r *runRecord) (mill
 	if err := w.warn(ctx, &h.Value, &r.Value, w.now()); err != nil {
 		return again, err
 	}
+	limit := h.Value.overrunsAt(&r.Value)
 	wake, err := w.proceed(ctx, h, r, s)
-	if limit := h.Value.overrunsAt(&r.Value); limit != 0 && !w.Warned {
+	if limit != 0 && !w.Warned {
 		wake = min(wake, limit)
 	}
 	return wake, err
