@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [aws]
+  build-tags: [aws, crash]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nilerr, revive, rowserrcheck, unconvert, unparam, usestdlibvars]

@@ -6,9 +6,9 @@ TOOLS := $(CURDIR)/.tools
 LAMBDA_GOARCH ?= arm64
 export CGO_ENABLED := 0
 
-.PHONY: build run test lint bench test-aws build-TickFunction build-ExecutorFunction build-ApiFunction
+.PHONY: build run test lint bench sim test-crash test-aws build-TickFunction build-ExecutorFunction build-ApiFunction
 
-# build, run, test and bench need only Go.
+# build, run, test, bench and sim need only Go.
 build:
 	go build -o bin/secondhand ./cmd/secondhand
 
@@ -21,8 +21,15 @@ test:
 bench: build
 	go run ./tools/bench -binary bin/secondhand $(ARGS)
 
+SEEDS ?= 10000
+sim:
+	go test -count 1 -timeout 60m -v ./sim $(if $(SEED),-run TestSeeds -seed $(SEED),-seeds $(SEEDS) -mutants 3000)
+
+test-crash:
+	go test -tags crash -count 1 -timeout 20m -v ./crash
+
 lint: .tools/bin/.golangci-lint-$(GOLANGCI_LINT_VERSION)
-	go vet -tags aws ./...
+	go vet -tags aws,crash ./...
 	.tools/bin/golangci-lint run ./...
 
 # RUN selects tests by name. ENDPOINT names a running emulator on loopback to use in place of MiniStack.
