@@ -50,7 +50,7 @@ func newMachine(t *testing.T) *machine {
 	t.Parallel()
 	held := make(chan struct{})
 	m := &machine{T: t, home: t.TempDir(), release: sync.OnceFunc(func() { close(held) })}
-	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := call{job: r.Header.Get("Secondhand-Job"), path: r.URL.Path, at: time.Now(), header: r.Header}
 		c.body, _ = io.ReadAll(r.Body)
 		c.planned, _ = time.Parse(time.RFC3339, r.Header.Get("Secondhand-Planned-At"))
@@ -60,8 +60,15 @@ func newMachine(t *testing.T) *machine {
 		m.mu.Lock()
 		m.calls = append(m.calls, c)
 		m.mu.Unlock()
-		if c.path == "/hold" {
+		switch c.path {
+		case "/hold":
 			<-held
+		case "/fail":
+			w.WriteHeader(http.StatusInternalServerError)
+		case "/accept":
+			w.WriteHeader(http.StatusAccepted)
+		case "/echo":
+			_, _ = w.Write(c.body)
 		}
 	}))
 	t.Cleanup(receiver.Close)
