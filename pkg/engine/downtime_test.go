@@ -1,0 +1,62 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/memory"
+)
+
+const atOneAndThirtyOne = "1,31 0 9 * * ?"
+
+func TestAnOutageCanBeginBeforeTheFirstTick(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.stop()
+		r.store = &probe{Store: memory.NewStore(), queue: r.queue}
+		r.Engine = engine.New(engine.Config{Store: r.store, Queue: r.store, Targets: r, Pace: r.pace})
+		r.must(r.Open(r.ctx))
+		d := def("j", atOne)
+		d.CatchUp = job.CatchUpSkip
+		r.save(d)
+		r.until(600)
+		r.boot()
+		r.until(660)
+		equal(r, "history", r.history("j"), "1:missed/outage")
+	})
+}
+
+func TestSilentWorkThatIsNoticedLateSkipsNoFire(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(accepting)
+		d := def("j", atOneAndThirtyOne)
+		d.Async, d.Retries = &job.Async{Heartbeat: job.Duration(5 * time.Second)}, new(0)
+		r.save(d)
+		r.until(2)
+		r.stop()
+		r.answerWith(nil)
+		r.until(40)
+		r.boot()
+		r.until(120)
+		equal(r, "history", r.history("j"), "1:failed 31:succeeded")
+	})
+}
+
+func TestCancelingAnOverdueRetrySkipsNoFire(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(failing)
+		d := def("j", atOneAndThirtyOne)
+		d.Backoff = job.Duration(10 * time.Second)
+		r.save(d)
+		r.until(2)
+		r.stop()
+		r.answerWith(nil)
+		r.until(40)
+		_, err := r.Cancel(r.ctx, r.callsOf("j")[0].Run)
+		r.must(err)
+		r.boot()
+		r.until(120)
+		equal(r, "history", r.history("j"), "1:canceled/canceled 31:succeeded")
+	})
+}
