@@ -76,8 +76,15 @@ func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *sp
 		return err
 	}
 	w.State = r.Value.State
+	quick := (ended - started).span() <= slowCall
+	if quick && h.Value.Slow > 0 && !w.key.scheduled() {
+		// No later claim will count this call.
+		if err := w.amendHead(ctx, h, func(h *head) error { h.Slow = max(h.Slow-1, 0); return nil }); err != nil {
+			return err
+		}
+	}
 	// After a quick call the head in hand is fresh enough to settle by, which saves a read.
-	if r.Value.State.Final() && (ended-started).span() <= slowCall {
+	if r.Value.State.Final() && quick {
 		return w.settle(ctx, h, r)
 	}
 	return nil

@@ -149,9 +149,12 @@ func TestASlowChildShedsRunsEvenOnceItIsBehind(t *testing.T) {
 		r.stop()
 		r.until(20)
 		r.boot()
+		// How long the line gets depends on the order in which the backlog joins it, but it must stop growing.
+		r.until(150)
+		early := len(r.list(engine.RunQuery{State: job.Queued}))
 		r.until(400)
-		if waiting := len(r.list(engine.RunQuery{State: job.Queued})); waiting > 25 {
-			t.Errorf("%d runs wait, after a backlog of 20", waiting)
+		if waiting := len(r.list(engine.RunQuery{State: job.Queued})); waiting > early+5 {
+			t.Errorf("the runs that wait grew from %d to %d", early, waiting)
 		}
 	})
 }

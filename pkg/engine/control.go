@@ -20,7 +20,7 @@ func (r *run) problem(t problem.Template) error {
 	return t.At("id", problem.Args{"id": string(r.Key.id()), "state": string(r.State)})
 }
 
-// Cancel ends a run with its pending retries. A running call is cut short within about a second.
+// Cancel ends a run with its pending retries. A running call is cut short within a second and a half.
 func (e *Engine) Cancel(ctx context.Context, id job.RunID) (job.Run, error) {
 	r, err := e.mustFindRun(ctx, id)
 	if err != nil {

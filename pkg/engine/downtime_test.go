@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -58,5 +59,25 @@ func TestCancelingAnOverdueRetrySkipsNoFire(t *testing.T) {
 		r.boot()
 		r.until(120)
 		equal(r, "history", r.history("j"), "1:canceled/canceled 31:succeeded")
+	})
+}
+
+func TestALateRecordOfACallKeepsTheHeartbeatsSince(t *testing.T) {
+	scenario(t, func(r *rig) {
+		// The target reaches the table through another process, which is not held up.
+		other := engine.New(engine.Config{Store: r.store.Store, Queue: r.queue, Pace: r.pace})
+		r.answerWith(func(ctx context.Context, c job.Call) job.Outcome {
+			r.store.blockUntil(at(10))
+			return accepting(ctx, c)
+		})
+		d := def("j", atOne)
+		d.Async, d.Retries = &job.Async{Heartbeat: job.Duration(5 * time.Second)}, new(0)
+		r.save(d)
+		for _, second := range []float64{3, 6, 9, 12} {
+			r.until(second)
+			r.must(other.Heartbeat(r.ctx, r.callsOf("j")[0].Token))
+		}
+		r.must(other.Complete(r.ctx, r.callsOf("j")[0].Token, job.Report{OK: true}))
+		equal(r, "history", r.history("j"), "1:succeeded")
 	})
 }

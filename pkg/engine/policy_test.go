@@ -376,3 +376,18 @@ func TestALateFireIsNotSkippedForARunThatWasAskedForLater(t *testing.T) {
 		equal(r, "history", r.history("j"), "1:succeeded 5:succeeded")
 	})
 }
+
+func TestAJobWithNoScheduleAlsoReturnsToTheFastLane(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(taking(600 * time.Millisecond))
+		r.save(def("j", ""))
+		for range 12 {
+			_, err := r.RunNow(r.ctx, ref("j"), engine.RunRequest{})
+			r.must(err)
+			time.Sleep(time.Second)
+			r.answerWith(nil)
+		}
+		calls := r.callsOf("j")
+		equal(r, "lanes", []queue.Lane{calls[10].lane, calls[11].lane}, []queue.Lane{queue.Slow, queue.Fast})
+	})
+}
