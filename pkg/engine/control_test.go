@@ -275,3 +275,19 @@ func TestEvents(t *testing.T) {
 		equal(r, "the last event", r.heard()[len(r.heard())-1], "told:ended:succeeded*")
 	})
 }
+
+func TestAcceptedWorkIsNotLostForTheSchedulersOwnOutage(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(accepting)
+		d := def("j", atOne)
+		d.Async = &job.Async{Heartbeat: job.Duration(time.Minute)}
+		r.save(d)
+		r.until(2)
+		r.stop()
+		r.until(3600)
+		r.boot()
+		r.until(3650)
+		r.must(r.Complete(r.ctx, r.callsOf("j")[0].Token, job.Report{OK: true}))
+		equal(r, "history and calls", fmt.Sprint(r.history("j"), " ", len(r.callsOf("j"))), "1:succeeded 1")
+	})
+}

@@ -119,6 +119,15 @@ func (r *run) accept(now millis) {
 	}
 }
 
+// excuse gives an accepted attempt its time anew after an outage, in which its target had nobody to report to.
+func (r *run) excuse(outages []outage) bool {
+	if !r.accepted() || len(outages) == 0 || outages[len(outages)-1].Through.millis() <= r.last().Seen {
+		return false
+	}
+	r.last().Seen = outages[len(outages)-1].Through.millis()
+	return true
+}
+
 // expire ends a running attempt that is past its deadline.
 func (r *run) expire(p job.Policy, now millis) {
 	a := r.last()
@@ -158,7 +167,7 @@ func (r *run) touch(started, now millis) {
 	if a.Accepted {
 		now = max(now, a.Seen) // the target's heartbeats can overtake the record of the call
 	}
-	a.Started, a.Seen = started, max(now, started)
+	a.Started, a.Seen = started, max(a.Seen, now, started)
 }
 
 // release takes back a claim whose target was never called.

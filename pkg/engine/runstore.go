@@ -122,13 +122,20 @@ func (e *Engine) lapse(ctx context.Context, h *head, r *runRecord) (s *spec, cha
 	if err != nil && !expired {
 		return nil, false, err
 	}
+	var outages []outage
+	if !expired && r.Value.accepted() && e.now() > r.Value.deadline(s.Job.Policy) {
+		if outages, err = e.outagesSince(ctx, r.Value.last().Seen.second()); err != nil {
+			return nil, false, err
+		}
+	}
 	err = e.changeRun(ctx, r, func(r *run) bool {
+		excused := r.excuse(outages)
 		if changed = r.live(); changed && expired {
 			r.giveUp(job.Missed, job.ReasonOutage, e.now())
 		} else if changed {
 			changed = r.Spec == s.id && r.lapse(h, s.Job.Policy, e.now())
 		}
-		return changed
+		return changed || excused
 	})
 	return s, changed, err
 }
