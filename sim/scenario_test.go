@@ -131,6 +131,7 @@ func (s *scenario) addJobs(d dice, length time.Duration) {
 		child.chain.AfterFailure = []string{first.name}
 	case shape == 2 && len(s.jobs) > 1:
 		child.chain.After = []string{first.name, s.jobs[1].name}
+		first.kind = cron // parents that can never meet are refused
 		s.jobs[1].kind, s.jobs[1].period, s.jobs[1].offset = first.kind, first.period, first.offset
 	default:
 		child.chain.After = []string{first.name}

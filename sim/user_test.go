@@ -81,7 +81,8 @@ func (w *world) awaitPower(d dice) {
 
 // play has users create the jobs and meddle with them, and returns when all have had their answers.
 func (w *world) play() {
-	var parents, users sync.WaitGroup
+	var parents, all, users sync.WaitGroup
+	all.Add(len(w.jobs))
 	for _, sp := range w.jobs {
 		if sp.chain.After != nil || sp.chain.AfterFailure != nil {
 			parents.Wait()
@@ -92,6 +93,10 @@ func (w *world) play() {
 			o := owner{world: w, dice: d.of("owner")}
 			o.change("create", state{spec: sp})
 			parents.Done()
+			all.Done()
+			if all.Wait(); o.life == nil {
+				return // it took so long that the schedule had ended
+			}
 			users.Go(func() { w.meddle(d.of("operator"), func(d dice) { w.operate(sp.ref(), d) }) })
 			w.meddle(o.dice, o.act)
 		})
@@ -175,8 +180,8 @@ func (o *owner) change(what string, next state) {
 	o.count[what]++
 	switch {
 	case err != nil:
-		// The only fair refusal is of a schedule that has no fire left.
-		if faults := problem.All(err); len(faults) == 0 || faults[0].Code != "schedule.ended" {
+		// The only fair refusal is of a schedule, or of parents, with no fire left.
+		if faults := problem.All(err); len(faults) == 0 || !slices.Contains([]problem.Code{"schedule.ended", "chain.never_meets"}, faults[0].Code) {
 			o.breach(acknowledged, "%s %s was refused: %v", what, next.name, err)
 		}
 		return

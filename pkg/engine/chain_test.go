@@ -72,6 +72,9 @@ func TestCyclesAreRefusedByName(t *testing.T) {
 		_, err = r.Apply(r.ctx, []job.Definition{after("self", "self"), after("orphan", "a", "nobody")}, false)
 		equal(r, "faults", faults(err), "jobs[0].after[0]:chain.cycle jobs[1].after[1]:chain.parent_unknown")
 
+		_, err = r.Apply(r.ctx, []job.Definition{def("one", "0 1 * * *"), def("two", "0 2 * * *"), after("never", "one", "two")}, false)
+		equal(r, "parents that never meet", faults(err), "jobs[2].after:chain.never_meets")
+
 		r.save(def("c", ""))
 		errs := make([]error, 2)
 		var wg sync.WaitGroup

@@ -291,3 +291,17 @@ func TestAcceptedWorkIsNotLostForTheSchedulersOwnOutage(t *testing.T) {
 		equal(r, "history and calls", fmt.Sprint(r.history("j"), " ", len(r.callsOf("j"))), "1:succeeded 1")
 	})
 }
+
+func TestThePoolsLowestLimitHolds(t *testing.T) {
+	scenario(t, func(r *rig) {
+		var g gauge
+		r.answerWith(g.around(taking(4 * time.Second)))
+		for i, limit := range []int{1, 5, 1, 5} {
+			d := def(fmt.Sprint("j", i), fmt.Sprint(i+1, " 0 9 * * ?"))
+			d.Pool = &job.Pool{Name: "db", Limit: limit}
+			r.save(d)
+		}
+		r.until(20)
+		equal(r, "calls and most at once", []int{len(r.callsOf("")), g.most}, []int{4, 1})
+	})
+}

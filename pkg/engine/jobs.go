@@ -112,6 +112,9 @@ func (h *head) view(now millis) job.Job {
 		ID: h.ID, Definition: h.definition(), Revision: h.Revision, Status: job.StatusScheduled,
 		ScheduleWords: calendar.Words(), Next: []time.Time{}, CreatedAt: h.Created.time(), UpdatedAt: h.Updated.time(),
 	}
+	if calendar.Kind() == schedule.Manual && len(j.Parents()) > 0 {
+		j.ScheduleWords = "When the jobs that it follows have ended"
+	}
 	switch {
 	case h.paused():
 		j.Status = job.StatusPaused

@@ -54,6 +54,14 @@ func (e *Engine) front(ctx context.Context, h *head, known *runRecord) (front, e
 	return f, nil
 }
 
+// enqueue adds a ticket to the line. While runs wait, void tickets stay: an ended run that finds its own wakes the next.
+func (h *head) enqueue(t ticket, alone bool) {
+	if alone {
+		h.Line = nil
+	}
+	h.Line = append(slices.Clone(h.Line), t)
+}
+
 // hasTurn puts a waiting run in its job's line, and reports whether it is first. It may end the run instead.
 func (e *Engine) hasTurn(ctx context.Context, h *headRecord, r *runRecord, rule job.Overlap) (bool, error) {
 	if rule == job.OverlapAllow {
@@ -77,7 +85,7 @@ func (e *Engine) hasTurn(ctx context.Context, h *headRecord, r *runRecord, rule 
 			})
 		}
 		f.line = append(slices.Clone(f.line), mine)
-		h.Value.Line = f.line
+		h.Value.enqueue(mine, len(f.line) == 1)
 		if err := e.saveHead(ctx, h); err != nil {
 			return false, err
 		}

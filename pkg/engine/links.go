@@ -21,6 +21,7 @@ var (
 	errCycle       = problem.Template{Code: "chain.cycle", Message: "these jobs would start one another for ever: {cycle}", Fix: "remove one of the links"}
 	errLongChain   = problem.Template{Code: "chain.too_long", Message: "this would make a chain of more than {limit} jobs", Fix: "shorten it"}
 	errCrowded     = problem.Template{Code: "chain.too_many_children", Message: "more than {limit} jobs would follow {job}", Fix: "have some follow a job in between"}
+	errNeverMeet   = problem.Template{Code: "chain.never_meets", Message: "{jobs} never fire at the same planned time, so this job would never start", Fix: "give them one schedule, have them follow one job, or put them in a row"}
 	errHasChildren = problem.Template{Kind: problem.Conflict, Code: "chain.has_children", Message: "{child} runs after {job}", Fix: "edit or delete {child} first"}
 	errChainsBusy  = problem.Template{Kind: problem.TooMany, Code: "chain.busy", Message: "another change to a chain of jobs is under way", Fix: "try again in a minute"}
 )
@@ -59,6 +60,7 @@ type lineage struct {
 type ancestor struct {
 	parents  []job.Ref
 	children []job.ID
+	calendar *job.Calendar
 	// height is the length of the longest chain that ends with the job; zero until known.
 	height int
 }
@@ -67,7 +69,11 @@ type ancestor struct {
 func (e *Engine) checkLinks(ctx context.Context, drafts []*draft) error {
 	l := lineage{Engine: e, nodes: map[job.Ref]*ancestor{}}
 	for _, dr := range drafts {
-		l.nodes[dr.job.Ref()] = &ancestor{parents: dr.job.Parents(), children: slices.Clone(dr.head.Value.Children)}
+		calendar, err := dr.job.Calendar(dr.since(&dr.head.Value, dr.checked).time())
+		if err != nil {
+			return err
+		}
+		l.nodes[dr.job.Ref()] = &ancestor{parents: dr.job.Parents(), children: slices.Clone(dr.head.Value.Children), calendar: calendar}
 	}
 	for n, dr := range drafts {
 		dr.height = 1
@@ -89,8 +95,39 @@ func (e *Engine) checkLinks(ctx context.Context, drafts []*draft) error {
 			}
 			dr.height = max(dr.height, height+1)
 		}
+		h := &dr.head.Value
+		joinIsNew := len(dr.job.After) > 1 && (!h.exists() || !slices.Equal(h.definition().After, dr.job.After))
+		if joinIsNew && dr.faults == nil && !l.canMeet(dr.job.Refs(dr.job.After)) {
+			dr.faults = problem.List{errNeverMeet.At("after", problem.Args{"jobs": strings.Join(dr.job.After, ", ")})}
+		}
 	}
 	return nil
+}
+
+// canMeet looks for a coming time that all the parents plan. One that follows other jobs is taken to plan any.
+func (l *lineage) canMeet(parents []job.Ref) bool {
+	const leaps = 5000
+	at := l.cfg.Now().Truncate(time.Second).Add(time.Second)
+	for range leaps {
+		agreed := true
+		for _, ref := range parents {
+			a := l.nodes[ref]
+			if len(a.parents) > 0 {
+				continue
+			}
+			next, ok := a.calendar.Next(at.Add(a.calendar.Offset - time.Second))
+			if !ok {
+				return false
+			}
+			if next = next.Add(-a.calendar.Offset); next.After(at) {
+				at, agreed = next, false
+			}
+		}
+		if agreed {
+			return true
+		}
+	}
+	return false
 }
 
 func (l *lineage) adopt(parent job.Ref, id, standIn job.ID) error {
@@ -121,7 +158,7 @@ func (l *lineage) height(ctx context.Context, ref job.Ref) (int, error) {
 		if !n.head.Value.exists() {
 			return 0, errNoParent.At("", problem.Args{"job": ref.String()})
 		}
-		a = &ancestor{parents: n.head.Value.definition().Parents(), children: n.head.Value.Children}
+		a = &ancestor{parents: n.head.Value.definition().Parents(), children: n.head.Value.Children, calendar: n.head.Value.current().spec.calendar}
 		l.nodes[ref] = a
 	}
 	if len(l.path)+max(a.height, 1) > MaxChain {

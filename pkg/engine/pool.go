@@ -35,6 +35,17 @@ func (s seat) spent(r *run) bool {
 	return !r.live() || len(r.Attempts) >= s.Attempt && r.Attempts[s.Attempt-1].Ending != ""
 }
 
+// admitted returns how many of the seats, from the first, may run. Where limits differ, the lowest holds.
+func admitted(seats []seat) int {
+	limit := len(seats)
+	for place, s := range seats {
+		if limit = min(limit, s.Limit); place >= limit {
+			return place
+		}
+	}
+	return len(seats)
+}
+
 // changePool takes this process's writers one at a time, since all but one would lose the race.
 func (e *Engine) changePool(ctx context.Context, d *job.Definition, change func(*pool) bool) error {
 	key := store.Key{Partition: "pool#" + d.Group, Sort: d.Pool.Name}
@@ -58,20 +69,22 @@ func (e *Engine) seated(ctx context.Context, r *runRecord, d *job.Definition) (b
 		return true, nil
 	}
 	mine := seat{Run: r.Value.Key, Attempt: len(r.Value.Attempts) + 1, Limit: d.Pool.Limit}
-	var place int
+	var free bool
 	var suspects []seat
 	err := e.changePool(ctx, d, func(p *pool) (changed bool) {
-		if place = slices.Index(p.Seats, mine); place < 0 {
+		place := slices.Index(p.Seats, mine)
+		if place < 0 {
 			if place = len(p.Seats); place < mine.Limit+poolQueue {
 				p.Seats, changed = append(p.Seats, mine), true
 			}
 		}
-		if suspects = nil; place >= mine.Limit && e.now() > p.Audited.add(poolAudit) {
-			suspects, p.Audited, changed = slices.Clone(p.Seats[:mine.Limit]), e.now(), true
+		going := admitted(p.Seats)
+		if free, suspects = place < going, nil; !free && e.now() > p.Audited.add(poolAudit) {
+			suspects, p.Audited, changed = slices.Clone(p.Seats[:going]), e.now(), true
 		}
 		return changed
 	})
-	if err != nil || place < mine.Limit {
+	if err != nil || free {
 		return err == nil, err
 	}
 	if err := e.audit(ctx, d, suspects); err != nil {
@@ -114,19 +127,11 @@ func (e *Engine) leavePool(ctx context.Context, r *run, d *job.Definition) error
 
 // vacate removes seats, and wakes the runs that can start because of it.
 func (e *Engine) vacate(ctx context.Context, d *job.Definition, spent func(seat) bool) error {
-	var woken []runKey
+	var woken []seat
 	err := e.changePool(ctx, d, func(p *pool) bool {
-		var kept []seat
-		woken = nil
-		for place, s := range p.Seats {
-			if spent(s) {
-				continue
-			}
-			if place >= s.Limit && len(kept) < s.Limit {
-				woken = append(woken, s.Run)
-			}
-			kept = append(kept, s)
-		}
+		going := len(slices.DeleteFunc(slices.Clone(p.Seats[:admitted(p.Seats)]), spent))
+		kept := slices.DeleteFunc(slices.Clone(p.Seats), spent)
+		woken = kept[going:admitted(kept)]
 		changed := len(kept) < len(p.Seats)
 		p.Seats = kept
 		return changed
@@ -134,5 +139,5 @@ func (e *Engine) vacate(ctx context.Context, d *job.Definition, spent func(seat)
 	if err != nil {
 		return err
 	}
-	return parallel(woken, func(_ int, key runKey) error { return e.nudgeJob(ctx, key) })
+	return parallel(woken, func(_ int, s seat) error { return e.nudgeJob(ctx, s.Run) })
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
@@ -52,7 +51,7 @@ func (w *worker) take(ctx context.Context, h *headRecord) (millis, error) {
 	}
 	s := f.era.spec
 	if next.live() && s.Job.Overlap != job.OverlapAllow {
-		h.Value.Line = append(slices.Clone(ahead.line), next.ticket())
+		h.Value.enqueue(next.ticket(), len(ahead.line) == 0)
 	}
 	h.Value.learnPace(&last.Value)
 	h.Value.Taken, h.Value.Last = max(f.at, next.Through), &next

@@ -99,7 +99,7 @@ type Async struct {
 // Pool caps the attempts that run at once among the jobs of a group that name it.
 type Pool struct {
 	Name  string `json:"name" yaml:"name"`
-	Limit int    `json:"limit" yaml:"limit" doc:"Give every job of the pool the same."`
+	Limit int    `json:"limit" yaml:"limit" doc:"Where the jobs that are running or waiting differ, the lowest holds."`
 }
 
 // Chain starts a job from the runs of others, each named as NAME or GROUP/NAME.

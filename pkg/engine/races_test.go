@@ -2,12 +2,14 @@ package engine_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/memory"
+	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
 const atOneAndThirtyOne = "1,31 0 9 * * ?"
@@ -79,5 +81,41 @@ func TestALateRecordOfACallKeepsTheHeartbeatsSince(t *testing.T) {
 		}
 		r.must(other.Complete(r.ctx, r.callsOf("j")[0].Token, job.Report{OK: true}))
 		equal(r, "history", r.history("j"), "1:succeeded")
+	})
+}
+
+// afterPut is a store that calls a function after each write.
+type afterPut struct {
+	store.Store
+	then func()
+}
+
+func (s afterPut) Put(ctx context.Context, item store.Item, expect store.Version) error {
+	defer s.then()
+	return s.Store.Put(ctx, item, expect)
+}
+
+func TestJoiningALineAsItsFrontEndsHoldsNobodyUp(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.answerWith(taking(30 * time.Second))
+		r.save(def("j", "manual"))
+		r.stop()
+		other := engine.New(engine.Config{Store: r.store.Store, Queue: r.queue, Pace: r.pace})
+		join := func() job.RunID {
+			run, err := other.RunNow(r.ctx, ref("j"), engine.RunRequest{})
+			r.must(err)
+			return run.ID
+		}
+		first := join()
+		join()
+		joinOnce := sync.OnceValue(join)
+		r.store.Store = afterPut{r.store.Store, func() {
+			if run, _ := other.Run(r.ctx, first); run.State == job.Succeeded {
+				joinOnce()
+			}
+		}}
+		r.boot()
+		r.until(120)
+		equal(r, "starts", r.startTimes("j"), []int{0, 30, 60})
 	})
 }
