@@ -35,6 +35,19 @@ type Targets interface {
 	Check(ctx context.Context, d job.Definition) error
 }
 
+// Executors looks after attempts on XXL-JOB executors, which accept them and send no heartbeats.
+// The attempts themselves go through Targets.
+type Executors interface {
+	// Count returns how many executors a broadcast would reach.
+	Count(ctx context.Context, call job.Call) (int, error)
+	// Probe asks call.Worker whether it is still at work.
+	Probe(ctx context.Context, call job.Call) job.Liveness
+	// Abort tells call.Worker to stop. A failure is not repeated.
+	Abort(ctx context.Context, call job.Call)
+	// Salvage copies the log of an attempt that did not succeed. It is called at least once for each.
+	Salvage(ctx context.Context, call job.Call)
+}
+
 // Observer hears of jobs and runs, for alerts. A failed call is repeated.
 type Observer interface {
 	// Check returns problems with a definition's alerts.
@@ -72,6 +85,8 @@ type Config struct {
 	Queue queue.Sender
 	// Targets may be nil in a process that only ticks.
 	Targets Targets
+	// Executors may be nil where no job has an executor as its target.
+	Executors Executors
 	// Observer may be nil.
 	Observer Observer
 	Pace     Pace

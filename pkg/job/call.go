@@ -9,6 +9,7 @@ import (
 type Call struct {
 	// Job is shared between calls and must not be changed.
 	Job       *Definition
+	JobID     ID
 	Run       RunID
 	Attempt   int
 	AttemptID AttemptID
@@ -22,6 +23,12 @@ type Call struct {
 	Parents []ParentResult
 	// Token lets the target of an async job report on this attempt, and on no other. It is empty for other jobs.
 	Token string
+	// Shard counts from zero. Shards is zero unless the run is one shard of a broadcast.
+	Shard, Shards int
+	// Worker is where the attempt went, once it has gone. Avoid is where the attempt before it went.
+	Worker, Avoid string
+	// Workers, if set, narrows the choice to these of the group's workers.
+	Workers []string
 	// Keep is how many bytes of the response to return.
 	Keep int
 }
@@ -29,12 +36,14 @@ type Call struct {
 // Outcome is a target's answer. The zero value is a failure.
 type Outcome struct {
 	OK bool
-	// Accepted, with OK, says that the work goes on and the target will report on it. Only async jobs heed it.
+	// Accepted, with OK, says that the work goes on and the target will report on it. Only async and executor jobs heed it.
 	Accepted bool
 	Status   int
 	// Error and Response are valid UTF-8 and hold no secret.
 	Error    string
 	Response string
+	// Worker is the address that was chosen, and Dispatch says how, and what came of handing the attempt over.
+	Worker, Dispatch string
 	// Permanent marks a failure that a retry cannot cure.
 	Permanent bool
 	// RetryAfter is the wait that the target asked for.

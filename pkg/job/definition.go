@@ -18,6 +18,7 @@ type Definition struct {
 	Name        string `json:"name,omitempty" yaml:"name" doc:"Unique in its group: letters, digits, and . _ - after the first."`
 	Group       string `json:"group,omitempty" yaml:"group,omitempty" doc:"The default is the group named default."`
 	Description string `json:"description,omitempty" yaml:"description,omitempty"`
+	Author      string `json:"author,omitempty" yaml:"author,omitempty" doc:"Who to ask about the job."`
 	Paused      bool   `json:"paused,omitempty" yaml:"paused,omitempty"`
 
 	Timing `yaml:",inline"`
@@ -39,9 +40,10 @@ type Timing struct {
 
 // Target says what a job calls. Exactly one field is set.
 type Target struct {
-	HTTP   *HTTP   `json:"http,omitempty" yaml:"http,omitempty"`
-	Lambda *Lambda `json:"lambda,omitempty" yaml:"lambda,omitempty"`
-	SQS    *SQS    `json:"sqs,omitempty" yaml:"sqs,omitempty"`
+	HTTP     *HTTP     `json:"http,omitempty" yaml:"http,omitempty"`
+	Lambda   *Lambda   `json:"lambda,omitempty" yaml:"lambda,omitempty"`
+	SQS      *SQS      `json:"sqs,omitempty" yaml:"sqs,omitempty"`
+	Executor *Executor `json:"executor,omitempty" yaml:"executor,omitempty"`
 }
 
 // Payload returns the text that the target is sent, which a run's params replace.
@@ -53,6 +55,8 @@ func (t Target) Payload() string {
 		return t.Lambda.Params
 	case t.SQS != nil:
 		return t.SQS.Body
+	case t.Executor != nil:
+		return t.Executor.Params
 	}
 	return ""
 }
@@ -111,6 +115,7 @@ type Chain struct {
 // Alerts says who hears of a job's trouble. Failed, lost and missed runs are always reported.
 type Alerts struct {
 	Channels  []string `json:"channels,omitempty" yaml:"channels,omitempty" doc:"Channels of the job's group. The default is those marked default."`
+	Email     []string `json:"email,omitempty" yaml:"email,omitempty" doc:"Addresses that are mailed as well, through an e-mail channel."`
 	OnSuccess bool     `json:"on_success,omitempty" yaml:"on_success,omitempty" doc:"Reports each success too."`
 	TooLong   Duration `json:"too_long,omitempty" yaml:"too_long,omitempty" doc:"Reports a run that takes longer."`
 	NoSuccess Duration `json:"no_success,omitempty" yaml:"no_success,omitempty" doc:"Reports going this long without a success."`
@@ -180,6 +185,11 @@ func (d Definition) WithDefaults() Definition {
 		}
 		d.HTTP = &h
 	}
+	if d.Executor != nil {
+		e := *d.Executor
+		e.Route, e.Children = cmp.Or(Route(strings.ToLower(string(e.Route))), RouteFirst), nilIfEmpty(e.Children)
+		d.Executor = &e
+	}
 	d.Timeout = cmp.Or(d.Timeout, Duration(30*time.Second))
 	d.Retries = cmp.Or(d.Retries, new(3))
 	d.Backoff = cmp.Or(d.Backoff, Duration(2*time.Second))
@@ -192,14 +202,14 @@ func (d Definition) WithDefaults() Definition {
 	d.After, d.AfterFailure = nilIfEmpty(d.After), nilIfEmpty(d.AfterFailure)
 	if d.Alerts != nil {
 		a := *d.Alerts
-		if a.Channels, d.Alerts = nilIfEmpty(a.Channels), &a; reflect.ValueOf(a).IsZero() {
+		if a.Channels, a.Email, d.Alerts = nilIfEmpty(a.Channels), nilIfEmpty(a.Email), &a; reflect.ValueOf(a).IsZero() {
 			d.Alerts = nil
 		}
 	}
 	return d
 }
 
-func nilIfEmpty(list []string) []string {
+func nilIfEmpty[T any](list []T) []T {
 	if len(list) == 0 {
 		return nil
 	}

@@ -94,9 +94,18 @@ type Run struct {
 	Attempts       []Attempt      `json:"attempts" doc:"The run's log."`
 	Canceling      bool           `json:"canceling,omitempty" doc:"Set until the running attempt has noticed its cancellation."`
 	DeadLetter     bool           `json:"dead_letter,omitempty" doc:"Set on a failed run until it is retried or discarded."`
+	Shard          *Shard         `json:"shard,omitempty" doc:"Set on one shard of a broadcast."`
+	Shards         int            `json:"shards,omitempty" doc:"Set on a broadcast, whose shards are runs of their own."`
 	RetryOf        RunID          `json:"retry_of,omitempty"`
 	RetriedBy      RunID          `json:"retried_by,omitempty"`
 	Parents        []ParentResult `json:"parents,omitempty" doc:"The runs that started this one."`
+}
+
+// Shard is a run's part in a broadcast.
+type Shard struct {
+	Of    RunID `json:"of"`
+	Index int   `json:"index"`
+	Total int   `json:"total"`
 }
 
 // ParentResult is what a chained run is told of a run that started it.
@@ -144,7 +153,10 @@ type Attempt struct {
 	Outcome   Ending    `json:"outcome,omitempty" enum:"succeeded,failed,timed_out,lost,canceled" doc:"Absent while it runs."`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero" required:"false"`
-	Status    int       `json:"status,omitempty" doc:"HTTP status."`
+	Status    int       `json:"status,omitempty" doc:"HTTP status, or an executor's result code."`
+	Worker    string    `json:"worker,omitempty" doc:"The executor's address."`
+	Dispatch  string    `json:"dispatch,omitempty" doc:"How the executor was chosen, and what it answered."`
+	Accepted  bool      `json:"accepted,omitempty" doc:"Set if the target took the attempt over, to report on it later."`
 	Error     string    `json:"error,omitempty"`
 	Response  string    `json:"response,omitempty" doc:"The start of the response."`
 	HeardAt   time.Time `json:"heard_at,omitzero" required:"false" doc:"While an accepted attempt runs, its last sign of life."`

@@ -30,7 +30,7 @@ const (
 var (
 	errName     = problem.Template{Code: "name.invalid", Message: `"{value}" is not a valid name`, Fix: "use letters, digits, and . _ - after the first, in at most {limit} bytes"}
 	errNoName   = problem.Template{Code: "name.missing", Message: "a name is required", Fix: "add one, such as nightly-report"}
-	errTarget   = problem.Template{Code: "target.count", Message: "a job needs exactly one target, and this has {count}", Fix: "give one of http, lambda or sqs"}
+	errTarget   = problem.Template{Code: "target.count", Message: "a job needs exactly one target, and this has {count}", Fix: "give one of http, lambda, sqs or executor"}
 	errRange    = problem.Template{Code: "value.out_of_range", Message: "{value} is out of range", Fix: "use {min} to {max}"}
 	errChoice   = problem.Template{Code: "value.unknown", Message: `"{value}" is not known`, Fix: "use one of: {choices}"}
 	errSize     = problem.Template{Code: "value.too_large", Message: "{size} bytes is too long", Fix: "keep it within {limit} bytes"}
@@ -96,7 +96,9 @@ func (d Definition) Check() problem.List {
 		CheckName("group", d.Group),
 		CheckSize("description", d.Description, MaxDescription),
 		d.Timing.check(),
+		CheckSize("author", d.Author, maxLabel),
 		d.Target.check(),
+		d.checkExecutor(),
 		d.Policy.check(),
 		d.checkParents("after", d.After),
 		d.checkParents("after_failure", d.AfterFailure),
@@ -115,7 +117,7 @@ func (t Timing) check() problem.List {
 
 func (t Target) check() problem.List {
 	count := 0
-	for _, set := range []bool{t.HTTP != nil, t.Lambda != nil, t.SQS != nil} {
+	for _, set := range []bool{t.HTTP != nil, t.Lambda != nil, t.SQS != nil, t.Executor != nil} {
 		if set {
 			count++
 		}
