@@ -202,7 +202,7 @@ func (b books) checkCalls(f faults) {
 			f.add("no call is early", "%s, by %s", c.run, c.planned.Sub(c.at))
 		}
 		if r := b.runs[c.run]; r.Job != c.job || !r.PlannedAt.Equal(c.planned) || c.number < 1 || c.number > len(r.Attempts) {
-			f.add("every call is in the log", "%+v has the run %+v", c, r)
+			f.add("every call is in the log", "attempt %d of %s, for %s at %s, has the run %+v", c.number, c.run, c.job, c.planned, r)
 		}
 	}
 	for _, r := range b.runs {

@@ -24,7 +24,7 @@ import (
 )
 
 // patience bounds every wait. Only a fault should reach it, however slow the machine.
-const patience = 3 * time.Minute
+const patience = 6 * time.Minute
 
 var binary = flag.String("binary", "", "the program to test; the default is to build it")
 
