@@ -93,6 +93,9 @@ func (c *Caller) queueURL(ctx context.Context, queue resource) (*string, error) 
 		return known.(*string), nil
 	}
 	lookup := c.lookups.DoChan(fmt.Sprint(queue), func() (any, error) {
+		if known, ok := c.queueURLs.Load(queue); ok {
+			return known, nil // a lookup ended since the check above
+		}
 		// The first caller's cancellation must not fail those who joined it.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
 		defer cancel()
