@@ -16,8 +16,8 @@ const clearHistory = access.EditGroup
 
 // Nothing is deleted because a key was left out.
 var (
-	errClearWhose = problem.Template{Code: "clear.scope", Message: "it is not clear whose runs to delete", Fix: "give job or group, or else all"}
-	errClearWhich = problem.Template{Code: "clear.bound", Message: "it is not clear which runs to delete", Fix: "give before or keep; a keep of 0 deletes every ended run"}
+	errClearWhose = problem.Template{Code: "clear.scope", Message: "the request does not say whose runs to delete", Fix: "give job or group, or else all"}
+	errClearWhich = problem.Template{Code: "clear.bound", Message: "the request does not say which runs to delete", Fix: "give before or keep; a keep of 0 deletes every ended run"}
 )
 
 func (s *server) clearRuns(ctx context.Context, p access.Principal, in *struct{ Body wire.Clear }) (*reply[wire.Cleared], error) {

@@ -253,3 +253,39 @@ func TestNothingLeaksAcrossGroups(t *testing.T) {
 		}
 	})
 }
+
+func TestNamingAParentTakesViewOfItsGroup(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		must(f.root.CreateGroup(ctx, "private", ""))
+		must(f.root.CreateJob(ctx, definition("private", "source", "")))
+		d := definition("", "follower", "")
+		d.AfterFailure = []string{"private/source"}
+		blind := f.client(f.key("default:admin"))
+		for want, err := range map[string]error{
+			"after_failure[0]":         errOf(blind.PutJob(ctx, d, 0)),
+			"jobs[0].after_failure[0]": errOf(blind.Apply(ctx, []job.Definition{d}, true)),
+		} {
+			if field := f.refused(err, problem.Forbidden, "access.denied"); field != want {
+				t.Errorf("refused at %q, want %q", field, want)
+			}
+		}
+		f.ok(errOf(f.client(f.key("default:operator", "private:viewer")).CreateJob(ctx, d)))
+	})
+}
+
+func TestClearingTakesAnExplicitChoice(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		d := definition("", "ping", "")
+		must(f.root.CreateJob(ctx, d))
+		must(f.root.RunNow(ctx, d.Ref(), client.RunOptions{}))
+		time.Sleep(time.Second)
+		c := f.client(f.key("default:admin"))
+		f.refused(errOf(c.ClearRuns(ctx, wire.Clear{Keep: new(0)})), problem.Invalid, "clear.scope")
+		f.refused(errOf(c.ClearRuns(ctx, wire.Clear{All: true, Job: "ping", Keep: new(0)})), problem.Invalid, "clear.scope")
+		f.refused(errOf(c.ClearRuns(ctx, wire.Clear{Job: "ping"})), problem.Invalid, "clear.bound")
+		f.refused(errOf(c.ClearRuns(ctx, wire.Clear{All: true, Keep: new(0)})), problem.Forbidden, "access.denied_all_groups")
+		if count := must(c.ClearRuns(ctx, wire.Clear{Job: "ping", Keep: new(0)})); count != 1 {
+			t.Errorf("cleared %d runs, want the one that the refusals left", count)
+		}
+	})
+}

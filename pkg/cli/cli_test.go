@@ -184,3 +184,23 @@ func TestKeysAndUsers(t *testing.T) {
 		t.Errorf("rotating %q gave %q", old, fresh)
 	}
 }
+
+func TestChainAsyncPoolAndAlertFlags(t *testing.T) {
+	s := newShell(t)
+	s.serve()
+	for _, name := range []string{"a", "b", "c"} {
+		s.ok("created", "job create --url http://127.0.0.1:1", name)
+	}
+	plain := result[job.Job](s, "job get c").Definition
+	s.ok("runs after other jobs", "job edit c --after a --after-failure a,b --heartbeat 1m --async-timeout 2h --pool db:4 --alert-on-success --alert-too-long 5m --alert-no-success 25h")
+	shown := strings.Join(strings.Fields(s.ok("", "job get c")), " ")
+	for _, want := range []string{"After a After failure a, b", "lost after 1m of silence Async timeout 2h", "db, 4 at once", "each success a run longer than 5m no success for 25h"} {
+		if !strings.Contains(shown, want) {
+			t.Errorf("%q is not in: %s", want, shown)
+		}
+	}
+	const undo = "job edit c --after= --after-failure= --async=false --heartbeat= --pool= --alert-on-success=false --alert-too-long= --alert-no-success="
+	if got := result[job.Saved](s, undo).Job.Definition; !reflect.DeepEqual(got, plain) {
+		t.Errorf("got %+v, want %+v", got, plain)
+	}
+}
