@@ -31,7 +31,10 @@ var (
 
 // attempt calls the target for a run that the worker has claimed, and records the outcome.
 func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *spec) error {
-	mine := w.unsure.owner
+	if s.Job.Broadcast() && !r.Value.Key.isShard() {
+		return w.fanOut(ctx, &h.Value, r, s)
+	}
+	mine, number := w.unsure.owner, len(r.Value.Attempts)
 	change := func(change func(*run)) func(context.Context) error {
 		return func(ctx context.Context) error {
 			return w.changeRun(ctx, r, func(r *run) bool {
@@ -60,24 +63,38 @@ func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *sp
 	ending, outcome := w.call(ctx, &h.Value, r.Value, s, started)
 	ended := w.now()
 	w.yield(ctx, started)
-	err := w.persist(ctx, change(func(r *run) {
-		r.touch(started, ended)
-		if a := r.last(); outcome.OK && outcome.Accepted && s.Job.Async != nil {
-			a.Status, a.Response = outcome.Status, outcome.Response
-			r.accept(ended)
-		} else {
-			r.finish(ending, outcome, s.Job.Policy, ended)
-		}
-	}))
+	err := w.persist(ctx, func(ctx context.Context) error {
+		return w.changeRun(ctx, r, func(r *run) bool {
+			// An executor's result can come first, and then only the dispatch is news.
+			news := outcome.Dispatch+outcome.Worker != "" && len(r.Attempts) >= number
+			if news {
+				r.Attempts[number-1].Worker, r.Attempts[number-1].Dispatch = outcome.Worker, job.Clip(outcome.Dispatch, keptError)
+			}
+			if !r.ownedBy(mine) {
+				return news
+			}
+			r.touch(started, ended)
+			if a := r.last(); outcome.OK && outcome.Accepted && (s.Job.Async != nil || s.Job.Executor != nil) {
+				a.Status, a.Response, a.Supervised = outcome.Status, outcome.Response, s.Job.Executor != nil
+				r.accept(ended)
+			} else {
+				r.finish(ending, outcome, s.Job.Policy, ended)
+			}
+			return true
+		})
+	})
 	if ending != job.EndSucceeded {
 		w.cfg.Log.Warn("an attempt failed", "job", s.Job.Ref().String(), "run", r.Value.Key.id(), "outcome", ending, "error", outcome.Error)
 	}
-	if err != nil || r.Value.Key != w.key {
+	if err == nil && r.Value.Key != w.key && r.Value.State == job.Retrying {
+		// Its own entry may be between polls, and ours waits for the retry.
+		return w.nudge(ctx, &h.Value, r.Value.Key)
+	} else if err != nil || r.Value.Key != w.key {
 		return err
 	}
 	w.State = r.Value.State
 	quick := (ended - started).span() <= slowCall
-	if quick && h.Value.Slow > 0 && !w.key.scheduled() {
+	if quick && h.Value.Slow > 0 && !w.key.scheduled() && !w.key.isShard() {
 		// No later claim will count this call.
 		if err := w.amendHead(ctx, h, func(h *head) error { h.Slow = max(h.Slow-1, 0); return nil }); err != nil {
 			return err
@@ -86,6 +103,9 @@ func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *sp
 	// After a quick call the head in hand is fresh enough to settle by, which saves a read.
 	if r.Value.State.Final() && quick {
 		return w.settle(ctx, h, r)
+	}
+	if r.Value.supervised() && r.Value.Cancel == "" {
+		w.rest = r.Value.lookAgain(w.now())
 	}
 	return nil
 }
@@ -96,6 +116,11 @@ func (e *Engine) callOf(h *head, r *run, s *spec) job.Call {
 		Job: &s.Job, Run: r.Key.id(), Attempt: len(r.Attempts), AttemptID: r.attemptID(len(r.Attempts) - 1),
 		Origin: r.Key.origin(), PlannedAt: r.Key.Planned.time(), IdempotencyKey: e.installation + "-" + string(r.root().id()),
 		Params: r.Params, Parents: r.Parents, Keep: keptResponse,
+		JobID: r.Key.Job, Shards: r.Of, Worker: r.last().Worker, Workers: r.Workers,
+	}
+	_, call.Shard = r.Key.whole()
+	if call.Attempt > 1 {
+		call.Avoid = r.Attempts[call.Attempt-2].Worker
 	}
 	if len(h.Children) > 0 {
 		call.Keep = keptResult
@@ -118,7 +143,7 @@ func (e *Engine) call(ctx context.Context, h *head, r run, s *spec, started mill
 	keeper := time.AfterFunc(slowCall, func() {
 		defer close(kept)
 		e.rush.add(-1)
-		e.keep(callCtx, cancel, r, started)
+		e.keep(callCtx, cancel, r, started, s.Job.Overlap == job.OverlapReplace)
 	})
 	outcome := e.callTarget(callCtx, e.callOf(h, &r, s))
 	cause := context.Cause(callCtx)
@@ -128,19 +153,21 @@ func (e *Engine) call(ctx context.Context, h *head, r run, s *spec, started mill
 		<-kept
 	}
 
-	switch {
-	case outcome.OK:
+	if outcome.OK {
 		return job.EndSucceeded, outcome
-	case cause == nil:
+	} else if cause == nil {
 		return job.EndFailed, outcome
-	case errors.Is(cause, errTimedOut):
-		return job.EndTimedOut, job.Outcome{Error: fmt.Sprintf("no answer within the timeout of %s", s.Job.Timeout)}
-	case errors.Is(cause, errCanceled):
-		return job.EndCanceled, job.Outcome{Error: "the call was canceled"}
-	case errors.Is(cause, errFenced):
-		return job.EndLost, job.Outcome{Error: "the call was given up because its lease could not be renewed"}
 	}
-	return job.EndLost, job.Outcome{Error: "the scheduler was stopped during the call"}
+	ending, cut := job.EndLost, job.Outcome{Worker: outcome.Worker, Dispatch: outcome.Dispatch, Error: "the scheduler was stopped during the call"}
+	switch {
+	case errors.Is(cause, errTimedOut):
+		ending, cut.Error = job.EndTimedOut, fmt.Sprintf("no answer within the timeout of %s", s.Job.Timeout)
+	case errors.Is(cause, errCanceled):
+		ending, cut.Error = job.EndCanceled, "the call was canceled"
+	case errors.Is(cause, errFenced):
+		cut.Error = "the call was given up because its lease could not be renewed"
+	}
+	return ending, cut
 }
 
 // callTarget turns a panic into a failure, so that it does not take the process's other attempts with it.
@@ -155,7 +182,7 @@ func (e *Engine) callTarget(ctx context.Context, call job.Call) (outcome job.Out
 }
 
 // keep renews a running attempt's lease until ctx ends, and cuts the call short if it is canceled or fenced.
-func (e *Engine) keep(ctx context.Context, cut context.CancelCauseFunc, claimed run, started millis) {
+func (e *Engine) keep(ctx context.Context, cut context.CancelCauseFunc, claimed run, started millis, eager bool) {
 	mine := claimed.last().Owner
 	fence := time.AfterFunc(e.until(claimed.last().Seen.add(lease)), func() { cut(errFenced) })
 	defer fence.Stop()
@@ -172,7 +199,7 @@ func (e *Engine) keep(ctx context.Context, cut context.CancelCauseFunc, claimed 
 			r = unsaved(claimed)
 		}
 		err = e.changeRun(ctx, r, func(r *run) bool {
-			due := r.ownedBy(mine) && e.now() >= r.last().Seen.add(renewal)
+			due := r.ownedBy(mine) && (eager || e.now() >= r.last().Seen.add(renewal))
 			if due {
 				r.touch(started, e.now())
 			}

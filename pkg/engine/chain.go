@@ -24,7 +24,7 @@ type join map[string]arrival
 
 // startChildren starts the jobs that follow a run that has ended.
 func (e *Engine) startChildren(ctx context.Context, h *head, r *run, s *spec) error {
-	if len(h.Children) == 0 || r.State != job.Succeeded && r.State != job.Failed {
+	if len(h.Children)+len(s.Job.Children()) == 0 || r.State != job.Succeeded && r.State != job.Failed {
 		return nil
 	}
 	a := arrival{job.ParentResult{Job: s.Job.Name, Group: s.Job.Group, Run: r.Key.id(), State: r.State}, r.Ended, r.Depth}
@@ -36,10 +36,25 @@ func (e *Engine) startChildren(ctx context.Context, h *head, r *run, s *spec) er
 	if origin := r.root().origin(); origin == job.FromSchedule || origin == job.FromBackfill {
 		planned = planned.add(-s.calendar.Offset)
 	}
+	if r.State == job.Succeeded {
+		err := parallel(s.Job.Children(), func(_ int, id job.ID) error {
+			child, err := e.head(ctx, id)
+			if err != nil || !child.Value.exists() {
+				return err
+			}
+			return e.startChild(ctx, &child.Value, planned, []arrival{a})
+		})
+		if err != nil {
+			return err
+		}
+	}
 	return parallel(h.Children, func(_ int, id job.ID) error {
 		child, err := e.head(ctx, id)
 		if err != nil || !child.Value.exists() || child.Value.paused() {
 			return err
+		}
+		if c := child.Value.current().spec; c.calendar.Ended(planned.time()) || planned.time().Before(c.Job.StartAt) {
+			return nil
 		}
 		arrivals, err := e.arrive(ctx, &child.Value, planned, a)
 		if err != nil || len(arrivals) == 0 {
@@ -90,9 +105,6 @@ func (e *Engine) arrive(ctx context.Context, child *head, planned second, a arri
 // startChild makes the one run that these parents' runs start, however often it is called.
 func (e *Engine) startChild(ctx context.Context, child *head, planned second, arrivals []arrival) error {
 	s := child.current().spec
-	if s.calendar.Ended(planned.time()) || planned.time().Before(s.Job.StartAt) {
-		return nil
-	}
 	var ids []string
 	var results []job.ParentResult
 	for _, a := range arrivals {

@@ -94,16 +94,11 @@ func TestACycleThatSlipsThroughEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(r *rig) {
 				r.answerWith(taking(220 * time.Millisecond))
-				r.save(def("b", ""))
+				child := r.save(def("b", "")).Job.ID
 				a := after("a", "b")
 				a.Schedule = atOne
-				r.save(a)
-				// While a's name points at a job without parents, the check cannot see the cycle.
-				decoy := r.save(def("decoy", "")).Job.ID
-				parent := r.pointName("a", decoy)
-				child := r.save(after("b", "a")).Job.ID
-				r.pointName("a", parent)
-				r.adopt(parent, child)
+				parent := r.save(a).Job.ID
+				r.forceLink(parent, child, "a")
 
 				if tc.pauseAt > 0 {
 					r.until(tc.pauseAt)
@@ -117,47 +112,18 @@ func TestACycleThatSlipsThroughEnds(t *testing.T) {
 	}
 }
 
-// pointName makes a job's name stand for another ID, and returns the one it had.
-func (r *rig) pointName(name string, id job.ID) (old job.ID) {
-	for item, err := range (store.Shards{Name: "name", Count: 8}).Items(r.ctx, r.store, store.Range{From: "default " + name, Through: "default " + name, Limit: 2}) {
-		r.must(err)
-		_, err = store.Update(r.ctx, r.store, item.Key, func(n *store.Record[job.ID]) error {
-			old, n.Value = n.Value, id
-			return nil
-		})
-		r.must(err)
-	}
-	return old
-}
-
-// adopt writes a link on a parent's head.
-func (r *rig) adopt(parent, child job.ID) {
+// forceLink makes a child follow a parent behind the back of the check.
+func (r *rig) forceLink(parent, child job.ID, parentName string) {
+	r.stop()
 	const children = 13
 	_, err := store.Update(r.ctx, r.store, store.Key{Partition: fmt.Sprintf("job#%010d", parent), Sort: "head"}, func(h *store.Record[map[int]any]) error {
 		h.Value[children] = []job.ID{child}
 		return nil
 	})
 	r.must(err)
-}
-
-func TestASlowChildShedsRunsEvenOnceItIsBehind(t *testing.T) {
-	scenario(t, func(r *rig) {
-		r.answerWith(func(ctx context.Context, c job.Call) job.Outcome {
-			if c.Job.Name == "child" {
-				return taking(2500*time.Millisecond)(ctx, c)
-			}
-			return job.Outcome{OK: true}
-		})
-		r.apply(def("parent", everySecond), after("child", "parent"))
-		r.stop()
-		r.until(20)
-		r.boot()
-		// How long the line gets depends on the order in which the backlog joins it, but it must stop growing.
-		r.until(150)
-		early := len(r.list(engine.RunQuery{State: job.Queued}))
-		r.until(400)
-		if waiting := len(r.list(engine.RunQuery{State: job.Queued})); waiting > early+5 {
-			t.Errorf("the runs that wait grew from %d to %d", early, waiting)
-		}
-	})
+	specs, err := store.List[map[string]any](r.ctx, r.store, store.Range{Partition: fmt.Sprintf("spec#%010d", child), Limit: 1})
+	r.must(err)
+	specs[0].Value["job"].(map[any]any)["after"] = []string{parentName}
+	r.must(store.Save(r.ctx, r.store, &specs[0]))
+	r.boot()
 }

@@ -131,6 +131,12 @@ func (e *Engine) clearJob(ctx context.Context, id job.ID, req ClearRequest, from
 // erase deletes a run. Where a claim or a repeated request could take its absence for work to do, it leaves a blank.
 func (e *Engine) erase(ctx context.Context, r *runRecord, claimed bool) error {
 	v := r.Value
+	if v.Spread != nil {
+		err := store.Each(ctx, e.store, shardRange(v.Key), func(shard runRecord) error { return e.erase(ctx, &shard, false) })
+		if err != nil {
+			return err
+		}
+	}
 	risk := v.Ended.add(day + time.Hour)
 	if v.Key.scheduled() {
 		risk = v.Ended.add(time.Hour)

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
@@ -49,7 +50,7 @@ func (e *Engine) commitInOrder(ctx context.Context, drafts []*draft) error {
 func (e *Engine) commitAll(ctx context.Context, drafts []*draft) ([]*headRecord, error) {
 	ids, count := make([]job.ID, len(drafts)), 0
 	for i, dr := range drafts {
-		if dr.needsID() {
+		if dr.needsID() && dr.ID == 0 {
 			count++
 			ids[i] = job.ID(count)
 		}
@@ -85,6 +86,9 @@ func (e *Engine) reserveIDs(ctx context.Context, count int) (job.ID, error) {
 
 // commit writes the draft's definition and swaps the head to it. If the job is deleted meanwhile, it makes a new one.
 func (e *Engine) commit(ctx context.Context, dr *draft) error {
+	if dr.ID != 0 {
+		return e.commitByID(ctx, dr)
+	}
 	for {
 		if !dr.needsID() {
 			if err := e.swap(ctx, dr); !errors.Is(err, errDeleted) {
@@ -99,6 +103,29 @@ func (e *Engine) commit(ctx context.Context, dr *draft) error {
 			return err
 		}
 	}
+}
+
+func (e *Engine) commitByID(ctx context.Context, dr *draft) error {
+	ref := dr.job.Ref()
+	if !dr.name.Exists() || dr.name.Value != dr.ID {
+		dr.name.Value = dr.ID
+		if err := store.Save(ctx, e.store, &dr.name); errors.Is(err, store.ErrConflict) && dr.name.Value != dr.ID {
+			return errExists.At("name", problem.Args{"job": ref.String()})
+		} else if err != nil && !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+	former := ref
+	if dr.head.Value.exists() {
+		former = dr.head.Value.definition().Ref()
+	}
+	err := e.swap(ctx, dr)
+	if errors.Is(err, errDeleted) {
+		return noID(dr.ID)
+	} else if err != nil || former == ref {
+		return err
+	}
+	return e.release(ctx, former, dr.ID)
 }
 
 func (e *Engine) swap(ctx context.Context, dr *draft) error {
@@ -153,6 +180,11 @@ func (e *Engine) swap(ctx context.Context, dr *draft) error {
 
 // prepare writes the hints that must be there once the definition is. They do no harm if it never is.
 func (e *Engine) prepare(ctx context.Context, id job.ID, d job.Definition) error {
+	if d.Executor != nil && d.Executor.Glue != nil {
+		if err := e.addGlue(ctx, id, *d.Executor.Glue); err != nil {
+			return err
+		}
+	}
 	if err := e.link(ctx, id, d.Parents(), true); err != nil || e.cfg.Observer == nil {
 		return err
 	}

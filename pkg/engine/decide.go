@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 )
 
@@ -9,6 +11,10 @@ type verdict struct {
 	state  job.State
 	reason job.Reason
 }
+
+// trust is how long past its last sign of life a run counts as going. A skip is for good, and so needs proof.
+// A replacement must be prompt, so those jobs give a sign each second.
+var trust = map[job.Overlap]time.Duration{job.OverlapSkip: 0, job.OverlapReplace: 2 * cancelCheck, job.OverlapQueue: lease + skew}
 
 // decide judges a fire by its job's rules. It touches nothing.
 func decide(f fire, ahead front, outages []outage, now millis) verdict {
@@ -34,8 +40,7 @@ func judge(f fire, ahead front, outages []outage, now millis) verdict {
 		return verdict{state: job.Running}
 	}
 
-	// A skip is for good, so it needs proof that the run ahead was alive, not just a lease.
-	collides := !catchingUp && ahead.run.overlaps(f.at, now, p.Overlap != job.OverlapSkip)
+	collides := !catchingUp && ahead.run.overlaps(f.at, now, trust[p.Overlap])
 	switch {
 	case collides && p.Overlap == job.OverlapSkip:
 		return verdict{job.Skipped, job.ReasonOverlap}
@@ -74,7 +79,7 @@ func admission(h *head, key runKey, rule job.Overlap, ahead front, now millis) (
 		// It collides if the run that is going has outlasted the gap to the last in line. So a slow child
 		// sheds runs, and a backlog of quick ones does not.
 		gap := key.Planned - ahead.line[len(ahead.line)-1].Run.Planned
-		if gap <= 0 || !ahead.run.overlaps(ahead.run.Key.Planned+gap, now, true) {
+		if gap <= 0 || !ahead.run.overlaps(ahead.run.Key.Planned+gap, now, lease+skew) {
 			return full, ""
 		}
 		if rule == job.OverlapSkip {

@@ -140,7 +140,7 @@ func (h *head) begin(s *spec, paused bool, now millis) {
 		last := h.current()
 		next.From = max(next.From, h.Taken+1, last.From)
 		// The slots of an unchanged timing still serve.
-		if last.Mode != next.Mode || last.spec.Job.Timing != s.Job.Timing || next.delayed() {
+		if last.Mode != next.Mode || last.spec.Job.Timing != s.Job.Timing || last.spec.calendar.Offset != s.calendar.Offset || next.delayed() {
 			h.Cursor = min(h.Cursor, next.From-1)
 		}
 	}

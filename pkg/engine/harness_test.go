@@ -37,6 +37,7 @@ type rig struct {
 	mu     sync.Mutex
 	calls  []called
 	events []job.Event
+	fleet  fleet
 	answer func(context.Context, job.Call) job.Outcome
 }
 
@@ -63,7 +64,7 @@ func scenario(t *testing.T, test func(*rig)) {
 
 // boot starts a process. Its stop drains it.
 func (r *rig) boot() {
-	e := engine.New(engine.Config{Store: r.store, Queue: r.store, Targets: r, Observer: r, Pace: r.pace, Log: slog.New(slog.DiscardHandler)})
+	e := engine.New(engine.Config{Store: r.store, Queue: r.store, Targets: r, Executors: &r.fleet, Observer: r, Pace: r.pace, Log: slog.New(slog.DiscardHandler)})
 	r.Engine = e
 	r.must(e.Open(r.ctx))
 	r.must(e.Beat(r.ctx))

@@ -62,8 +62,8 @@ func (e *Engine) Jobs(ctx context.Context, q JobQuery) (job.Page[job.Job], error
 	if err != nil {
 		return page, err
 	}
-	for _, h := range heads {
-		if h.Value.exists() {
+	for i, h := range heads {
+		if h.Value.answersTo(found[i].Key) {
 			page.Items = append(page.Items, h.Value.view(e.now()))
 		}
 	}

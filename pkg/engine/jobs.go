@@ -2,16 +2,19 @@ package engine
 
 import (
 	"context"
-	"errors"
+	"slices"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/schedule"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
 // shownFires is how many coming fires a job is shown with.
 const shownFires = 5
+
+var errResumeFrom = problem.Template{Code: "resume.from", Message: "{from} is too far from now", Fix: "give a time from a day ago to a year ahead"}
 
 // Job returns a job.
 func (e *Engine) Job(ctx context.Context, ref job.Ref) (job.Job, error) {
@@ -59,6 +62,42 @@ func (e *Engine) setPaused(ctx context.Context, ref job.Ref, paused bool) (job.J
 	return n.head.Value.view(e.now()), nil
 }
 
+// ResumeFrom schedules paused jobs again from a given time, which may be up to a day back, so that they take over
+// from another scheduler with no fire doubled or missed. Jobs that are not paused stay as they are.
+func (e *Engine) ResumeFrom(ctx context.Context, refs []job.Ref, from time.Time) ([]job.Job, error) {
+	if gap := e.cfg.Now().Sub(from); gap > day || gap < -MaxReportDays*day {
+		return nil, errResumeFrom.At("from", problem.Args{"from": from.Format(time.RFC3339)})
+	}
+	var jobs []job.Job
+	for batch := range slices.Chunk(refs, applyBatch) {
+		heads := make([]*headRecord, len(batch))
+		err := parallel(batch, func(i int, ref job.Ref) error {
+			n, err := e.find(ctx, ref)
+			if heads[i] = n.head; err != nil {
+				return err
+			}
+			return e.changeHead(ctx, n.head, func(h *head) error {
+				if !h.exists() || !h.paused() {
+					return store.ErrUnchanged
+				}
+				h.begin(h.current().spec, false, (secondOf(from.Add(time.Second-1)) - 1).millis())
+				h.Updated = e.now()
+				return nil
+			})
+		})
+		if err == nil {
+			err = e.queueNear(ctx, heads)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, h := range heads {
+			jobs = append(jobs, h.Value.view(e.now()))
+		}
+	}
+	return jobs, nil
+}
+
 // Delete removes a job and frees its name. Its runs stay until they expire.
 func (e *Engine) Delete(ctx context.Context, ref job.Ref) error {
 	n, err := e.find(ctx, ref)
@@ -90,10 +129,12 @@ func (e *Engine) Delete(ctx context.Context, ref job.Ref) error {
 	last := n.head.Value.current().spec
 	e.retireSpec(ctx, n.name.Value, last)
 	e.unlink(ctx, n.name.Value, last.Job.Parents())
-	if err := e.store.Delete(ctx, n.name.Key, n.name.Version); !errors.Is(err, store.ErrConflict) {
-		return err
+	if last.Job.Executor != nil {
+		if err := e.SetGlueVersions(ctx, n.name.Value, nil); err != nil {
+			return err
+		}
 	}
-	return nil
+	return e.release(ctx, ref, n.name.Value)
 }
 
 // finished reports whether a schedule has no fire left.

@@ -97,7 +97,7 @@ func (e *Engine) hasTurn(ctx context.Context, h *headRecord, r *runRecord, rule 
 			if err != nil {
 				return err
 			}
-			return e.changeRun(ctx, other, func(r *run) bool { return r.ticket() == t && r.cancel(job.ReasonReplaced, e.now()) })
+			return e.cancel(ctx, &h.Value, other, job.ReasonReplaced)
 		})
 	}
 	return len(ahead) == 0, err

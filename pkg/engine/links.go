@@ -13,9 +13,6 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
-// MaxChildren is how many jobs can follow one. Their IDs are on its head.
-const MaxChildren = 100
-
 var (
 	errNoParent    = problem.Template{Code: "chain.parent_unknown", Message: "there is no job {job}", Fix: "create it first, or apply both in one file"}
 	errCycle       = problem.Template{Code: "chain.cycle", Message: "these jobs would start one another for ever: {cycle}", Fix: "remove one of the links"}
@@ -46,7 +43,7 @@ func (e *Engine) lockChains(ctx context.Context) (unlock func(), err error) {
 // relinks reports whether saving the draft could add or remove a link.
 func (dr *draft) relinks() bool {
 	h := &dr.head.Value
-	return dr.change != job.Unchanged && (len(dr.job.Parents()) > 0 || h.exists() && len(h.definition().Parents()) > 0)
+	return dr.change != job.Unchanged && (len(dr.job.Parents())+len(dr.job.Children()) > 0 || h.exists() && len(h.definition().Parents()) > 0)
 }
 
 // lineage is the graph of parents as it would be with some drafts saved.
@@ -101,7 +98,7 @@ func (e *Engine) checkLinks(ctx context.Context, drafts []*draft) error {
 			dr.faults = problem.List{errNeverMeet.At("after", problem.Args{"jobs": strings.Join(dr.job.After, ", ")})}
 		}
 	}
-	return nil
+	return e.checkChildIDs(ctx, drafts)
 }
 
 // canMeet looks for a coming time that all the parents plan. One that follows other jobs is taken to plan any.
@@ -133,8 +130,8 @@ func (l *lineage) canMeet(parents []job.Ref) bool {
 func (l *lineage) adopt(parent job.Ref, id, standIn job.ID) error {
 	a := l.nodes[parent]
 	if !slices.Contains(a.children, id) && !slices.Contains(a.children, standIn) {
-		if len(a.children) >= MaxChildren {
-			return errCrowded.At("", problem.Args{"job": parent.String(), "limit": strconv.Itoa(MaxChildren)})
+		if len(a.children) >= job.MaxChildren {
+			return errCrowded.At("", problem.Args{"job": parent.String(), "limit": strconv.Itoa(job.MaxChildren)})
 		}
 		a.children = append(a.children, standIn)
 	}

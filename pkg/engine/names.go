@@ -27,14 +27,22 @@ func nameKey(ref job.Ref) store.Key {
 type named struct {
 	name store.Record[job.ID]
 	head *headRecord
+	// stale is set if the name points at a job that has moved to another.
+	stale bool
 }
 
 func (e *Engine) lookUp(ctx context.Context, ref job.Ref) (n named, err error) {
 	if n.name, err = store.Get[job.ID](ctx, e.store, nameKey(ref)); err != nil || !n.name.Exists() {
-		return named{n.name, &headRecord{}}, err
+		return named{name: n.name, head: &headRecord{}}, err
 	}
-	n.head, err = e.head(ctx, n.name.Value)
+	if n.head, err = e.head(ctx, n.name.Value); err == nil && n.head.Value.exists() && !n.head.Value.answersTo(n.name.Key) {
+		n.head, n.stale = &headRecord{}, true
+	}
 	return n, err
+}
+
+func (h *head) answersTo(name store.Key) bool {
+	return h.exists() && nameKey(h.current().spec.Job.Ref()) == name
 }
 
 func noJob(ref job.Ref) error {
@@ -54,15 +62,27 @@ func (e *Engine) find(ctx context.Context, ref job.Ref) (named, error) {
 }
 
 // needsID reports whether a job of this name would be a new one.
-func (n named) needsID() bool { return !n.name.Exists() || n.head.Value.Deleted }
+func (n named) needsID() bool { return !n.name.Exists() || n.stale || n.head.Value.Deleted }
 
 // register points a free name at id. If another writer is first, n gets that one's job.
 func (e *Engine) register(ctx context.Context, n *named, id job.ID) error {
-	n.name.Value = id
+	n.name.Value, n.stale = id, false
 	err := store.Save(ctx, e.store, &n.name)
 	n.head = &headRecord{Meta: store.Meta{Key: headKey(id)}}
 	if errors.Is(err, store.ErrConflict) {
 		n.head, err = e.head(ctx, n.name.Value)
 	}
 	return err
+}
+
+// release deletes a name if it still points at a job that no longer has it.
+func (e *Engine) release(ctx context.Context, ref job.Ref, id job.ID) error {
+	name, err := store.Get[job.ID](ctx, e.store, nameKey(ref))
+	if err != nil || name.Value != id {
+		return err
+	}
+	if err := e.store.Delete(ctx, name.Key, name.Version); !errors.Is(err, store.ErrConflict) {
+		return err
+	}
+	return nil
 }

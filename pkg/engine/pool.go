@@ -119,7 +119,7 @@ func (e *Engine) audit(ctx context.Context, d *job.Definition, seats []seat) err
 
 // leavePool gives up the seats of a run's ended attempts.
 func (e *Engine) leavePool(ctx context.Context, r *run, d *job.Definition) error {
-	if d.Pool == nil {
+	if d.Pool == nil || r.Key.isShard() {
 		return nil
 	}
 	return e.vacate(ctx, d, func(s seat) bool { return s.Run == r.Key && s.spent(r) })

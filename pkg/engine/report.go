@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -134,7 +133,7 @@ func bySecond(items iter.Seq2[store.Item, error]) iter.Seq2[[]entry, error] {
 				return
 			}
 			for _, en := range dated(&r) {
-				if !en.Done || en.State != "" {
+				if (!en.Done || en.State != "") && !en.run().isShard() {
 					entries = append(entries, en)
 				}
 			}
@@ -151,29 +150,53 @@ func (en *entry) rank() int {
 	return 0
 }
 
-// Report returns the counts of each UTC day from one time to another, oldest first. It trails the runs by up to a tick.
+func importedKey(day string) store.Key { return store.Key{Partition: "report#imported", Sort: day} }
+
+// ImportReport keeps another scheduler's counts for a day, in place of any given before. They belong to no group.
+func (e *Engine) ImportReport(ctx context.Context, day string, counts job.Counts) error {
+	if _, err := time.Parse(time.DateOnly, day); err != nil {
+		return errReportRange.At("day", problem.Args{"from": day, "to": day})
+	}
+	return store.Save(ctx, e.store, &store.Record[job.Counts]{Meta: store.Meta{Key: importedKey(day), Version: store.Any}, Value: counts})
+}
+
+// Report returns the counts of each day from one time to another, oldest first. It trails the runs by up to a tick.
+// Days are those of from's location, to the nearest hour.
 func (e *Engine) Report(ctx context.Context, scope Scope, from, to time.Time) ([]job.DayReport, error) {
-	first, last := secondOf(from.UTC().Truncate(day)), secondOf(to.UTC().Truncate(day))
-	if first > last || last >= first.add(MaxReportDays*day) {
-		return nil, errReportRange.At("from", problem.Args{"from": from.Format(time.DateOnly), "to": to.Format(time.DateOnly)})
-	}
-	stored, err := store.List[tally](ctx, e.store, byDay.within(first, last))
-	if err != nil {
-		return nil, err
-	}
-	tallies := map[second]tally{}
-	for _, r := range stored {
-		tallies[second(digits(r.Key.Sort))] = r.Value
+	zone := from.Location()
+	year, month, date := from.Date()
+	dayOf := func(t time.Time) string { return t.In(zone).Format(time.DateOnly) }
+	midnight := func(n int) time.Time { return time.Date(year, month, date+n, 0, 0, 0, 0, zone) }
+	if to.Before(midnight(0)) || !to.Before(midnight(MaxReportDays)) {
+		return nil, errReportRange.At("from", problem.Args{"from": dayOf(from), "to": dayOf(to)})
 	}
 	var days []job.DayReport
-	for start := first; start <= last; start = start.add(day) {
-		report := job.DayReport{Day: time.Unix(int64(start), 0).UTC().Format(time.DateOnly), Groups: tally{}}
-		maps.Copy(report.Groups, tallies[start])
-		maps.DeleteFunc(report.Groups, func(group string, _ job.Counts) bool { return !scope.has(group) })
-		for _, counts := range report.Groups {
-			report.Counts = report.Plus(counts)
-		}
-		days = append(days, report)
+	place := map[string]int{}
+	for n := 0; !midnight(n).After(to); n++ {
+		name := dayOf(midnight(n).Add(12 * time.Hour))
+		place[name], days = n, append(days, job.DayReport{Day: name, Groups: tally{}})
 	}
-	return days, nil
+
+	parts := byHour
+	if zone == time.UTC {
+		parts = byDay
+	}
+	err := store.Each(ctx, e.store, parts.within(secondOf(midnight(0)), secondOf(midnight(len(days)))-1), func(r store.Record[tally]) error {
+		report := &days[place[dayOf(second(digits(r.Key.Sort)).time())]]
+		for group, counts := range r.Value {
+			if scope.has(group) {
+				report.Counts, report.Groups[group] = report.Plus(counts), report.Groups[group].Plus(counts)
+			}
+		}
+		return nil
+	})
+	if err != nil || !scope.All {
+		return days, err
+	}
+	imported := store.Range{Partition: importedKey("").Partition, From: days[0].Day, Through: days[len(days)-1].Day, Limit: MaxReportDays + 1}
+	return days, store.Each(ctx, e.store, imported, func(r store.Record[job.Counts]) error {
+		report := &days[place[r.Key.Sort]]
+		report.Counts = report.Plus(r.Value)
+		return nil
+	})
 }

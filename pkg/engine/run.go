@@ -51,7 +51,13 @@ type run struct {
 	// Place is the run's position in its backfill.
 	Place int `cbor:"22,keyasint,omitempty"`
 	// Cleared marks the blank that is left of a run removed from the history.
-	Cleared bool `cbor:"23,keyasint,omitempty"`
+	Cleared bool     `cbor:"23,keyasint,omitempty"`
+	Workers []string `cbor:"24,keyasint,omitempty"`
+	// Spread is set on a broadcast that has begun, and Redo on the retry of one.
+	Spread *spread `cbor:"25,keyasint,omitempty"`
+	Redo   *spread `cbor:"26,keyasint,omitempty"`
+	// Of is, for a shard, the number of shards in its broadcast.
+	Of int `cbor:"27,keyasint,omitempty"`
 }
 
 // owner is the random token by which a worker knows its own claim.
@@ -70,6 +76,11 @@ type attempt struct {
 	ID job.AttemptID `cbor:"8,keyasint,omitempty"`
 	// Accepted is set once the target has taken the attempt over, and is the one to give signs of life.
 	Accepted bool `cbor:"9,keyasint,omitempty"`
+	// Supervised marks an accepted attempt that gives none, and cannot learn by itself that it was canceled.
+	Supervised bool   `cbor:"10,keyasint,omitempty"`
+	Watch      watch  `cbor:"11,keyasint,omitempty"`
+	Worker     string `cbor:"12,keyasint,omitempty"`
+	Dispatch   string `cbor:"13,keyasint,omitempty"`
 }
 
 func (r *run) exists() bool { return r.State != "" }
@@ -86,7 +97,7 @@ func (r *run) due() millis { return max(r.Key.Planned.millis(), r.RetryAt) }
 func (r *run) accepted() bool { return r.State == job.Running && r.last().Accepted }
 
 func (r *run) dead() bool {
-	return r.State == job.Failed && !r.Retried && !r.Discarded && r.Reason != job.ReasonDeleted
+	return r.State == job.Failed && !r.Key.isShard() && !r.Retried && !r.Discarded && r.Reason != job.ReasonDeleted
 }
 
 // root is the key of the run that this one retries, through any number of retries by hand, or else its own.
@@ -99,8 +110,13 @@ func (r *run) root() runKey {
 // deadline is when a running attempt is over, unless it gives a sign of life that puts this off.
 func (r *run) deadline(p job.Policy) millis {
 	a := r.last()
-	if !a.Accepted {
+	switch {
+	case !a.Accepted:
 		return a.Seen.add(lease + skew)
+	case a.Supervised && a.Watch.Gone == 0:
+		return lastSecond.millis()
+	case a.Supervised:
+		return max(a.Watch.Gone, a.Seen).add(resultGrace)
 	}
 	silent := a.Seen.add(p.Async.Heartbeat.Std() + skew)
 	if p.Async.Timeout == 0 {
@@ -113,11 +129,19 @@ func (r *run) deadline(p job.Policy) millis {
 func (r *run) accept(now millis) {
 	a := r.last()
 	a.Accepted, a.Seen = true, max(a.Seen, now)
-	if r.Cancel != "" {
-		a.Ending, a.Error = job.EndCanceled, "the attempt was canceled"
-		r.end(job.Canceled, r.Cancel, now)
+	if r.Cancel != "" && !a.Supervised {
+		r.endCanceled(now)
 	}
 }
+
+func (r *run) endCanceled(now millis) {
+	a := r.last()
+	a.Ending, a.Error, a.Seen = job.EndCanceled, "the attempt was canceled", max(a.Seen, now)
+	r.end(job.Canceled, r.Cancel, now)
+}
+
+// lookAgain returns when to look at an accepted attempt. Its result wakes the run, so doubling waits will do.
+func (r *run) lookAgain(now millis) millis { return now + max(now-r.last().Started, 2000) }
 
 // excuse gives an accepted attempt its time anew after an outage, in which its target had nobody to report to.
 func (r *run) excuse(outages []outage) bool {
@@ -136,6 +160,8 @@ func (r *run) expire(p job.Policy, now millis) {
 	case !a.Accepted:
 		outcome.Error = "the process making this attempt stopped reporting; the target may or may not have been called"
 		over = a.Seen
+	case a.Supervised:
+		outcome.Error = "the executor no longer has this attempt, and sent no result"
 	case p.Async.Timeout != 0 && over == a.Started.add(p.Async.Timeout.Std()):
 		ending, outcome.Error, a.Seen = job.EndTimedOut, "no result within the timeout of "+p.Async.Timeout.String(), over
 	default:
@@ -154,7 +180,7 @@ func (r *run) start(o owner, id job.AttemptID, now millis) {
 		r.Lag = now - r.due()
 	}
 	if old := len(r.Attempts) - fullAttempts; old >= 0 {
-		r.Attempts[old].Response = ""
+		r.Attempts[old].Response, r.Attempts[old].Dispatch = "", ""
 	}
 	r.Attempts = append(r.Attempts, attempt{Owner: o, ID: id, Started: now, Seen: now})
 	r.State, r.Reason, r.RetryAt = job.Running, "", 0
@@ -221,8 +247,8 @@ func (r *run) cancel(reason job.Reason, now millis) bool {
 		return false
 	case r.State == job.Running:
 		// No worker attends an accepted attempt. Its target finds out with its next heartbeat.
-		if r.Cancel = reason; r.accepted() {
-			r.accept(now)
+		if r.Cancel = reason; r.accepted() && !r.supervised() {
+			r.endCanceled(now)
 		}
 	default:
 		if r.State == job.Retrying {
@@ -267,14 +293,14 @@ func (r *run) giveUp(state job.State, reason job.Reason, now millis) {
 }
 
 // overlaps reports whether the run would have been going at t had the scheduler lost no time. Of a running
-// attempt it counts only the time until its last sign of life, unless trusting.
-func (r *run) overlaps(t second, now millis, trusting bool) bool {
+// attempt it counts only the time until its last sign of life, and then as long as it is trusted.
+func (r *run) overlaps(t second, now millis, trust time.Duration) bool {
 	var reached millis
 	switch {
-	case r.State == job.Running && trusting, r.accepted(), r.State == job.Queued && r.Waited:
+	case r.accepted(), r.State == job.Queued && r.Waited:
 		reached = now + 1
 	case r.State == job.Running:
-		reached = r.last().Seen
+		reached = min(r.last().Seen.add(trust), max(now+1, r.last().Seen))
 	case r.State == job.Retrying:
 		reached = r.RetryAt
 	case r.State.Final() && len(r.Attempts) > 0:

@@ -17,6 +17,7 @@ type runKey struct {
 	Job     job.ID
 	Planned second
 	// Tag is empty for a scheduled run. Otherwise it is the origin's initial and what tells such runs apart.
+	// A shard adds "_" and its index to its broadcast's.
 	Tag string
 }
 
@@ -35,6 +36,22 @@ func hashOf(parts ...string) uint64 {
 	sum := h.Sum64()
 	sum = (sum ^ sum>>32) * 0x9e3779b97f4a7c15
 	return sum ^ sum>>29
+}
+
+const shardDigits = 4
+
+func (k runKey) shard(index int) runKey {
+	k.Tag += "_" + pad(int64(index))[10-shardDigits:]
+	return k
+}
+
+func (k runKey) isShard() bool { return strings.Contains(k.Tag, "_") }
+
+// whole returns the broadcast that a shard belongs to, and its index there.
+func (k runKey) whole() (runKey, int) {
+	var index string
+	k.Tag, index, _ = strings.Cut(k.Tag, "_")
+	return k, int(digits(index))
 }
 
 func (k runKey) scheduled() bool { return k.Tag == "" }
@@ -62,7 +79,7 @@ func (k runKey) id() job.RunID {
 	return job.RunID(id)
 }
 
-var runIDPattern = regexp.MustCompile(`^([1-9]\d{0,9})-([1-9]\d{0,9})(?:-([a-z0-9]{1,32}))?$`)
+var runIDPattern = regexp.MustCompile(`^([1-9]\d{0,9})-([1-9]\d{0,9})(?:-([a-z0-9_]{1,32}))?$`)
 
 func parseRunID(id job.RunID) (runKey, bool) {
 	m := runIDPattern.FindStringSubmatch(string(id))
@@ -82,6 +99,9 @@ func digits(text string) int64 {
 func runPartition(id job.ID) string { return "run#" + pad(int64(id)) }
 
 func (k runKey) item() store.Key {
+	if k.isShard() {
+		return store.Key{Partition: "shard#" + pad(int64(k.Job)), Sort: k.Planned.key() + k.Tag}
+	}
 	return store.Key{Partition: runPartition(k.Job), Sort: k.Planned.key() + k.Tag}
 }
 

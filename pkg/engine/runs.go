@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
@@ -27,6 +28,8 @@ var (
 type RunRequest struct {
 	// Params, when set, replaces the target's body or params.
 	Params *string
+	// Workers, when set, narrows an executor job to those of its group's addresses.
+	Workers []string
 	// Key makes the request safe to repeat for a day. Without one, each request makes a run.
 	Key string
 }
@@ -48,6 +51,7 @@ func digest(text *string) string {
 // RunNow queues a run, also of a paused job. Unless the job allows overlap, the run waits for its turn.
 func (e *Engine) RunNow(ctx context.Context, ref job.Ref, req RunRequest) (job.Run, error) {
 	faults := job.CheckSize("idempotency_key", req.Key, maxRequestKey)
+	faults = append(faults, job.CheckSize("workers", strings.Join(req.Workers, ","), job.MaxPayload)...)
 	if req.Params != nil {
 		faults = append(faults, job.CheckSize("params", *req.Params, job.MaxPayload)...)
 	}
@@ -64,7 +68,7 @@ func (e *Engine) RunNow(ctx context.Context, ref job.Ref, req RunRequest) (job.R
 		return job.Run{}, err
 	}
 	seed := e.newRun(h, key, h.current().spec)
-	seed.Params = req.Params
+	seed.Params, seed.Workers = req.Params, req.Workers
 	r, err := e.sow(ctx, h, seed)
 	if rule := h.current().spec.Job.Overlap; err == nil {
 		// Joining the line before answering keeps requests in order.
@@ -169,11 +173,19 @@ func (e *Engine) view(ctx context.Context, r *run) (job.Run, error) {
 	if r.RetryOf != nil {
 		v.RetryOf = runKey{Job: r.Key.Job, Planned: r.Key.Planned, Tag: *r.RetryOf}.id()
 	}
+	if whole, index := r.Key.whole(); r.Key.isShard() {
+		v.Shard = &job.Shard{Of: whole.id(), Index: index, Total: r.Of}
+	} else if r.Spread != nil {
+		v.Shards = r.Spread.Total
+	}
 	if r.Retried {
 		v.RetriedBy = r.Key.retry().id()
 	}
 	for i, a := range r.Attempts {
-		v.Attempts[i] = job.Attempt{ID: r.attemptID(i), Number: i + 1, Outcome: a.Ending, StartedAt: a.Started.time(), Status: a.Status, Error: a.Error, Response: a.Response}
+		v.Attempts[i] = job.Attempt{
+			ID: r.attemptID(i), Number: i + 1, Outcome: a.Ending, StartedAt: a.Started.time(), Status: a.Status, Error: a.Error, Response: a.Response,
+			Worker: a.Worker, Dispatch: a.Dispatch, Accepted: a.Accepted,
+		}
 		if a.Ending != "" {
 			v.Attempts[i].EndedAt = a.Seen.time()
 		} else if a.Accepted {

@@ -90,6 +90,9 @@ func (e *Engine) file(r *runRecord) {
 	if v.State.Final() {
 		r.Expires = max(v.Keep, v.Ended.second().add(e.cfg.Retention)).time()
 	}
+	if v.Key.isShard() {
+		return
+	}
 	if v.dead() {
 		r.Index[store.Work] = store.Key{Partition: deadLetters.Partition(uint64(v.Key.Job)), Sort: v.Key.sort()}
 	}

@@ -30,6 +30,10 @@ type SaveOptions struct {
 	CreateOnly bool
 	// Revision, unless zero, is the revision that the job must be at.
 	Revision int
+	// ID, unless zero, is the job to save, which may get a new name or group. A new job takes it from NewID or an import.
+	ID job.ID
+	// AllowEnded accepts a schedule that has no fire left.
+	AllowEnded bool
 }
 
 // draft is a checked definition on its way into the store.
@@ -46,7 +50,7 @@ type draft struct {
 
 // Save creates a job or replaces its definition. Saving an equal definition changes nothing.
 func (e *Engine) Save(ctx context.Context, d job.Definition, opt SaveOptions) (job.Saved, error) {
-	saved, err := e.saveAll(ctx, []job.Definition{d}, opt, false, func(_ int, faults problem.List) problem.List { return faults })
+	saved, err := e.saveAll(ctx, []*draft{{job: d, SaveOptions: opt}}, false, func(_ int, faults problem.List) problem.List { return faults })
 	if err != nil {
 		return job.Saved{}, err
 	}
@@ -55,16 +59,24 @@ func (e *Engine) Save(ctx context.Context, d job.Definition, opt SaveOptions) (j
 
 // Apply saves all the definitions, or none if any has a problem. After a fault part-way, repeating it finishes the work.
 func (e *Engine) Apply(ctx context.Context, defs []job.Definition, dryRun bool) ([]job.Saved, error) {
-	if len(defs) > MaxApply {
-		return nil, errTooMany.At("jobs", problem.Args{"count": strconv.Itoa(len(defs)), "limit": strconv.Itoa(MaxApply)})
+	drafts := make([]*draft, len(defs))
+	for i, d := range defs {
+		drafts[i] = &draft{job: d}
 	}
-	return e.saveAll(ctx, defs, SaveOptions{}, dryRun, func(i int, faults problem.List) problem.List { return faults.Under(appliedField(i)) })
+	return e.applyDrafts(ctx, drafts, dryRun)
+}
+
+func (e *Engine) applyDrafts(ctx context.Context, drafts []*draft, dryRun bool) ([]job.Saved, error) {
+	if len(drafts) > MaxApply {
+		return nil, errTooMany.At("jobs", problem.Args{"count": strconv.Itoa(len(drafts)), "limit": strconv.Itoa(MaxApply)})
+	}
+	return e.saveAll(ctx, drafts, dryRun, func(i int, faults problem.List) problem.List { return faults.Under(appliedField(i)) })
 }
 
 func appliedField(i int) string { return fmt.Sprintf("jobs[%d]", i) }
 
-func (e *Engine) saveAll(ctx context.Context, defs []job.Definition, opt SaveOptions, dryRun bool, place func(int, problem.List) problem.List) ([]job.Saved, error) {
-	drafts, err := e.draftAll(ctx, defs, opt)
+func (e *Engine) saveAll(ctx context.Context, drafts []*draft, dryRun bool, place func(int, problem.List) problem.List) ([]job.Saved, error) {
+	err := e.checkAll(ctx, drafts)
 	faults := func() (all problem.List) {
 		for i, dr := range drafts {
 			all = append(all, place(i, dr.faults)...)
@@ -100,25 +112,44 @@ func (e *Engine) saveAll(ctx context.Context, defs []job.Definition, opt SaveOpt
 	return saved, nil
 }
 
-func (e *Engine) draftAll(ctx context.Context, defs []job.Definition, opt SaveOptions) ([]*draft, error) {
-	drafts := make([]*draft, len(defs))
-	err := parallel(defs, func(i int, d job.Definition) error {
-		drafts[i] = &draft{job: d.WithDefaults(), SaveOptions: opt, checked: e.now()}
-		err := e.check(ctx, drafts[i])
-		if drafts[i].faults = problem.All(err); drafts[i].faults != nil {
+func (e *Engine) checkAll(ctx context.Context, drafts []*draft) error {
+	err := parallel(drafts, func(_ int, dr *draft) error {
+		dr.job, dr.checked = dr.job.WithDefaults(), e.now()
+		err := e.check(ctx, dr)
+		if dr.faults = problem.All(err); dr.faults != nil {
 			err = nil
 		}
 		return err
 	})
 	seen := map[job.Ref]int{}
-	for i, d := range defs {
-		if first, twice := seen[d.Ref()]; twice && d.Name != "" {
-			drafts[i].faults = append(drafts[i].faults, errTwice.At("name", problem.Args{"job": d.Ref().String(), "first": appliedField(first)}))
+	for i, dr := range drafts {
+		ref := dr.job.Ref()
+		if first, twice := seen[ref]; twice && ref.Name != "" {
+			dr.faults = append(dr.faults, errTwice.At("name", problem.Args{"job": ref.String(), "first": appliedField(first)}))
 		} else {
-			seen[d.Ref()] = i
+			seen[ref] = i
 		}
 	}
-	return drafts, err
+	return err
+}
+
+// aim points a draft that has an ID at that job, whose name may be another.
+func (e *Engine) aim(ctx context.Context, dr *draft) (err error) {
+	if h := &dr.head.Value; dr.ID == 0 || h.ID == dr.ID && h.exists() {
+		return nil
+	} else if h.exists() {
+		return errExists.At("name", problem.Args{"job": dr.job.Ref().String()})
+	}
+	if dr.ID < 0 {
+		return noID(dr.ID)
+	}
+	if dr.head, err = e.head(ctx, dr.ID); err != nil || !dr.head.Exists() {
+		return err
+	}
+	if dr.head.Value.Deleted {
+		return noID(dr.ID)
+	}
+	return e.checkChildless(ctx, &dr.head.Value) // they know it by its old name
 }
 
 func (e *Engine) check(ctx context.Context, dr *draft) error {
@@ -135,12 +166,15 @@ func (e *Engine) check(ctx context.Context, dr *draft) error {
 	if dr.named, err = e.lookUp(ctx, dr.job.Ref()); err != nil {
 		return err
 	}
+	if err := e.aim(ctx, dr); err != nil {
+		return err
+	}
 	h := &dr.head.Value
 	if dr.change, err = dr.compare(h); err != nil {
 		return err
 	}
 	// A job that has had its last fire can still be saved, so that its file still applies.
-	if h.exists() && h.current().spec.Job.Timing == dr.job.Timing {
+	if dr.AllowEnded || h.exists() && h.current().spec.Job.Timing == dr.job.Timing {
 		return nil
 	}
 	calendar, err := dr.job.Calendar(dr.checked.time())

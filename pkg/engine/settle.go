@@ -22,7 +22,9 @@ func (w *worker) settle(ctx context.Context, h *headRecord, record *runRecord) e
 		} else if err != nil {
 			return err
 		}
-		for _, step := range []func() error{
+		w.Group = s.Job.Group // the job may have moved since the slot was written
+		w.salvage(ctx, &h.Value, r, s)
+		steps := []func() error{
 			func() error { return w.leavePool(ctx, r, &s.Job) },
 			func() error { return w.passTurn(ctx, h, record) },
 			func() error { return w.rearm(ctx, h, r) },
@@ -30,7 +32,11 @@ func (w *worker) settle(ctx context.Context, h *headRecord, record *runRecord) e
 			func() error { return w.continueBackfill(ctx, &h.Value, r) },
 			func() error { return w.warn(ctx, &h.Value, r, r.Ended) },
 			func() error { return w.announce(ctx, &h.Value, r) },
-		} {
+		}
+		if r.Key.isShard() {
+			steps = []func() error{func() error { return w.gather(ctx, &h.Value, r, s) }}
+		}
+		for _, step := range steps {
 			if err := step(); err != nil {
 				return err
 			}
@@ -60,7 +66,7 @@ func (e *Engine) rearm(ctx context.Context, h *headRecord, r *run) error {
 // overrunsAt returns when a run will have taken too long, or zero if it never will.
 func (h *head) overrunsAt(r *run) millis {
 	alerts := h.current().spec.Job.Alerts
-	if alerts == nil || alerts.TooLong == 0 || len(r.Attempts) == 0 {
+	if alerts == nil || alerts.TooLong == 0 || r.Key.isShard() || len(r.Attempts) == 0 {
 		return 0
 	}
 	return r.Attempts[0].Started.add(alerts.TooLong.Std()) + 1

@@ -122,4 +122,7 @@ func (c *specCache) put(ref specRef, s *spec) {
 	}
 	c.young[ref] = s
 	c.bytes += 1<<10 + len(s.Job.Payload())
+	if x := s.Job.Executor; x != nil && x.Glue != nil {
+		c.bytes += len(x.Glue.Source)
+	}
 }

@@ -32,6 +32,8 @@ type worker struct {
 	unsure claim
 	// leaving sends the entry back to the queue however soon it is due.
 	leaving bool
+	// rest is a wake-up that an attempt has already worked out, which saves the step that would.
+	rest millis
 }
 
 type claim struct {
@@ -56,6 +58,7 @@ func (w *worker) work(ctx context.Context) entry {
 			return entry{Job: w.key.Job, Group: w.Group, Tag: w.Tag, State: w.State, Fires: w.Fires, Done: true}
 		}
 		now := w.now()
+		wake, w.rest = max(wake, w.rest), 0
 		if w.leaving || wake > now.add(longestNap) || !w.sleep(ctx, wake, w.draining) {
 			w.Wake = min(max(wake, now), now.add(longestWake))
 			return w.entry
@@ -112,7 +115,7 @@ func (w *worker) resume(ctx context.Context, h *headRecord) error {
 	if err != nil {
 		return err
 	}
-	if !r.Value.ownedBy(w.unsure.owner) {
+	if !r.Value.ownedBy(w.unsure.owner) || r.Value.accepted() {
 		w.unsure = claim{}
 		return nil
 	}
@@ -151,9 +154,12 @@ func (w *worker) proceed(ctx context.Context, h *headRecord, r *runRecord, s *sp
 	switch now := w.now(); {
 	case r.Value.Spec != s.id:
 		return again, nil
+	case r.Value.spreading():
+		return w.tend(ctx, &h.Value, r)
+	case r.Value.supervised():
+		return w.supervise(ctx, &h.Value, r, s)
 	case r.Value.accepted():
-		// Its report wakes the run. Looking again at doubling intervals covers a wake-up that gets lost.
-		return min(now+max(now-r.Value.last().Started, 2000), r.Value.deadline(s.Job.Policy)+1), nil
+		return min(r.Value.lookAgain(now), r.Value.deadline(s.Job.Policy)+1), nil
 	case r.Value.State == job.Running:
 		// Its worker may be acting for another entry, and then nobody else follows the run up.
 		return min(w.poll(), r.Value.deadline(s.Job.Policy)+1), nil
@@ -161,6 +167,7 @@ func (w *worker) proceed(ctx context.Context, h *headRecord, r *runRecord, s *sp
 		if err := w.leavePool(ctx, &r.Value, &s.Job); err != nil {
 			return again, err
 		}
+		w.salvage(ctx, &h.Value, &r.Value, s)
 	}
 	if w.now() < r.Value.due() {
 		w.Slow = w.Slow || h.Value.Slow > 0
@@ -170,10 +177,7 @@ func (w *worker) proceed(ctx context.Context, h *headRecord, r *runRecord, s *sp
 		return again, nil
 	}
 	number := len(r.Value.Attempts) + 1
-	free, err := w.hasTurn(ctx, h, r, s.Job.Overlap)
-	if free && err == nil {
-		free, err = w.seated(ctx, r, &s.Job)
-	}
+	free, err := w.admitted(ctx, h, r, s)
 	if err != nil || !r.Value.live() {
 		return again, err
 	} else if !free {
@@ -196,6 +200,17 @@ func (w *worker) proceed(ctx context.Context, h *headRecord, r *runRecord, s *sp
 		return again, err
 	}
 	return again, w.attempt(ctx, h, r, s)
+}
+
+// admitted reports whether a run has its job's turn and a seat in its pool. A shard goes on its broadcast's.
+func (e *Engine) admitted(ctx context.Context, h *headRecord, r *runRecord, s *spec) (bool, error) {
+	if r.Value.Key.isShard() {
+		return true, nil
+	}
+	if first, err := e.hasTurn(ctx, h, r, s.Job.Overlap); !first || err != nil {
+		return false, err
+	}
+	return e.seated(ctx, r, &s.Job)
 }
 
 func (w *worker) newClaim(key runKey) owner {

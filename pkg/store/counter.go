@@ -10,3 +10,15 @@ func Next(ctx context.Context, s Store, counter string, n int) (first int64, err
 	})
 	return r.Value - int64(n) + 1, err
 }
+
+// Raise makes a counter give only numbers above floor.
+func Raise(ctx context.Context, s Store, counter string, floor int64) error {
+	_, err := Update(ctx, s, Key{"counter", counter}, func(r *Record[int64]) error {
+		if r.Value >= floor {
+			return ErrUnchanged
+		}
+		r.Value = floor
+		return nil
+	})
+	return err
+}
