@@ -11,6 +11,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/alert/alerting"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/notify"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -153,12 +154,12 @@ func (s *Service) TestChannel(ctx context.Context, ref job.Ref) (alerting.Delive
 	return alerting.Delivery{OK: true}, err
 }
 
-// Check refuses a job that names a channel which its group does not have.
+// Check refuses a job that names a channel which its group does not have, or a malformed address.
 func (s *Service) Check(ctx context.Context, d job.Definition) error {
 	if d.Alerts == nil {
 		return nil
 	}
-	var faults problem.List
+	faults := notify.CheckRecipients("alerts.email", d.Alerts.Email)
 	for i, name := range d.Alerts.Channels {
 		// Not from the cache: another process may have just made it.
 		ref := job.Ref{Group: d.Ref().Group, Name: name}
@@ -193,16 +194,21 @@ func (s *Service) readChannels(ctx context.Context, prefix string) (all []channe
 
 func (s *Service) viewChannel(ctx context.Context, r channelRecord) (alerting.NamedChannel, error) {
 	ref := refOf(r.Key.Sort)
-	view := alerting.NamedChannel{Group: ref.Group, Name: ref.Name, ChannelSettings: r.Value}
+	status, err := s.outboxStatus(ctx, ref)
+	return alerting.NamedChannel{Group: ref.Group, Name: ref.Name, ChannelSettings: r.Value, Status: status}, err
+}
+
+func (s *Service) outboxStatus(ctx context.Context, ref job.Ref) (alerting.ChannelStatus, error) {
 	box, err := store.Get[outbox](ctx, s.store, outboxKey(ref))
-	if view.Status = box.Value.Status; err != nil || box.Value.next().IsZero() {
-		return view, err
+	status := box.Value.Status
+	if err != nil || box.Value.next().IsZero() {
+		return status, err
 	}
 	notes, err := s.store.Range(ctx, store.Range{Partition: notePartition(ref), Limit: maxBacklog})
-	if view.Status.Backlog = len(notes); len(notes) > 0 {
-		view.Status.NextTry = box.Value.Due
+	if status.Backlog = len(notes); len(notes) > 0 {
+		status.NextTry = box.Value.Due
 	}
-	return view, err
+	return status, err
 }
 
 // channelCache holds every channel, so that a storm reads them once.
@@ -237,8 +243,8 @@ func (s *Service) cachedChannels(ctx context.Context) ([]channelRecord, error) {
 	return c.all, nil
 }
 
-// audience returns the channels that hear a job of a group, which names some or none.
-func (s *Service) audience(ctx context.Context, group string, names []string) ([]job.Ref, error) {
+// audience returns the alarms and channels that hear a job of a group, which names some or none.
+func (s *Service) audience(ctx context.Context, group string, names, addresses []string) ([]job.Ref, error) {
 	all, err := s.cachedChannels(ctx)
 	if err != nil {
 		return nil, err
@@ -252,9 +258,12 @@ func (s *Service) audience(ctx context.Context, group string, names []string) ([
 		key := channelKey(job.Ref{Group: group, Name: name})
 		return !slices.ContainsFunc(all, func(r channelRecord) bool { return r.Key == key })
 	})
-	var refs []job.Ref
+	refs := alarmsOf(group, addresses)
 	for _, r := range all {
-		if ref := refOf(r.Key.Sort); r.Value.AllGroups || named(r) || useDefaults && r.Value.Default && ref.Group == group {
+		ref := refOf(r.Key.Sort)
+		// An e-mail channel with no recipients is there to carry alarm mail.
+		carries := r.Value.Email != nil && len(r.Value.Email.To) == 0
+		if named(r) || r.Value.AllGroups && !carries || useDefaults && r.Value.Default && ref.Group == group {
 			refs = append(refs, ref)
 		}
 	}

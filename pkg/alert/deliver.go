@@ -30,7 +30,7 @@ func Owns(body string) bool { return strings.HasPrefix(body, messagePrefix) }
 // Handle sends at most one message to one channel. It is a queue.Handler.
 func (s *Service) Handle(ctx context.Context, body string) error {
 	channel := job.ParseRef(strings.TrimPrefix(body, messagePrefix), "")
-	if len(job.CheckName("", channel.Group))+len(job.CheckName("", channel.Name)) > 0 {
+	if !validBox(channel) {
 		return s.cfg.Queue.Send(ctx, queue.Message{Lane: queue.Dead, Body: body})
 	}
 	lease, err := s.takeLease(ctx, channel)
@@ -84,43 +84,69 @@ func (s *Service) deliver(ctx context.Context, channel job.Ref, lease time.Time)
 			return true
 		})
 	}
-	c, err := s.findChannel(ctx, channel)
-	if errNoChannel.Matches(err) {
-		return s.discardOutbox(ctx, channel)
-	} else if err != nil {
-		return err
-	}
 	notes, err := store.List[note](ctx, s.store, store.Range{Partition: notePartition(channel), Limit: maxNotes})
 	if err != nil {
 		return err
 	}
-	if len(notes) == 0 {
-		return release(func(*outbox) {})
+	prepare := s.channelPost
+	if isAlarm(channel) {
+		prepare = s.alarmPost
 	}
-	b := oldestBatch(notes)
+	p, err := prepare(ctx, channel, notes)
+	switch {
+	case errNoChannel.Matches(err):
+		return s.discardOutbox(ctx, channel)
+	case err != nil:
+		return err
+	case len(notes) == 0:
+		return release(func(*outbox) {})
+	case len(p.notes) == 0:
+		// More may lie behind those that were dropped.
+		return release(func(o *outbox) { o.arm() })
+	}
+	b := oldestBatch(p.notes)
 	if ripe := b.ripe(); ripe.After(now()) {
 		return release(func(o *outbox) { o.Due = ripe })
 	}
-	summary, err := s.summarise(ctx, b)
+	summary, err := s.summarise(ctx, b, p.named)
 	if err != nil {
 		return err
 	}
-	failure := s.send(ctx, channel, c.Value, b.id(channel), word(summary), summary)
+	failure := p.send(b.id(channel), summary)
 	if failure != nil {
 		s.cfg.Log.Warn("an alert was not delivered", "channel", channel.String(), "error", failure)
 	}
 	// Retrying for a recipient who will never take it would mail the others for ever.
-	if failure == nil || notify.Partial(failure) && notify.Permanent(failure) {
-		if err := parallel(b.notes, func(n noteRecord) error { return s.strike(ctx, b.topic, n) }); err != nil {
-			return err
-		}
+	if failure != nil && (!notify.Partial(failure) || !notify.Permanent(failure)) {
+		b.notes = slices.DeleteFunc(b.notes, func(n noteRecord) bool { return p.patience == 0 || now().Sub(n.Value.posted(b.topic)) < p.patience })
+	}
+	if err := parallel(b.notes, func(n noteRecord) error { return s.strike(ctx, b.topic, n) }); err != nil {
+		return err
 	}
 	// One more visit finds what is left, or leaves the outbox idle.
-	return release(func(o *outbox) { o.Due = o.record(failure, c.Value.MinGap()) })
+	return release(func(o *outbox) { o.Due = o.record(failure, p.gap) })
 }
 
-func (s *Service) send(ctx context.Context, channel job.Ref, settings alerting.ChannelSettings, id string, w wording, summary alerting.Summary) error {
-	m := notify.Message{ID: id, Title: w.title, Lines: w.lines}
+// posting is how one delivery is made, which differs between a channel and an alarm.
+type posting struct {
+	notes []noteRecord
+	// named bounds the jobs that the message names.
+	named int
+	// gap is the service's rate limit. patience is how long news is tried; zero means until it gets through.
+	gap, patience time.Duration
+	send          func(id string, summary alerting.Summary) error
+}
+
+func (s *Service) channelPost(ctx context.Context, channel job.Ref, notes []noteRecord) (posting, error) {
+	c, err := s.findChannel(ctx, channel)
+	return posting{notes: notes, named: maxNamed, gap: c.Value.MinGap(), send: func(id string, summary alerting.Summary) error {
+		return s.send(ctx, channel, c.Value, id, word(summary), summary)
+	}}, err
+}
+
+// send makes one try. Addresses in to replace the channel's recipients.
+func (s *Service) send(ctx context.Context, channel job.Ref, settings alerting.ChannelSettings, id string, w wording, summary alerting.Summary, to ...string) error {
+	m := notify.Message{ID: id, Title: w.title, Lines: w.lines, To: to}
 	m.Data, _ = json.Marshal(summary) // plain fields cannot fail
 	if s.cfg.PublicURL != "" {
 		m.Link = s.cfg.PublicURL + linkPath(summary)
@@ -180,9 +206,9 @@ func (b batch) id(channel job.Ref) string {
 	return fmt.Sprintf("alert-%016x", hash(text.String()))
 }
 
-func (s *Service) summarise(ctx context.Context, b batch) (alerting.Summary, error) {
+func (s *Service) summarise(ctx context.Context, b batch, named int) (alerting.Summary, error) {
 	summary := alerting.Summary{Topic: b.topic, Jobs: len(b.notes)}
-	for _, r := range b.notes[:min(len(b.notes), maxNamed)] {
+	for _, r := range b.notes[:min(len(b.notes), named)] {
 		n, ref := r.Value, refOf(r.Key.Sort)
 		switch b.topic {
 		case alerting.TopicSuccess:

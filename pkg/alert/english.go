@@ -26,25 +26,51 @@ func testWording(channel job.Ref) wording {
 	return wording{"Test of the channel " + channel.String(), []string{"Secondhand can send alerts here."}}
 }
 
-// word names the first jobs of a summary, and counts the rest.
-func word(s alerting.Summary) wording {
-	var each []wording
+// wordEach words the jobs that a summary names.
+func wordEach(s alerting.Summary) (each []wording, refs []job.Ref) {
 	for _, in := range s.Incidents {
 		if s.Topic == alerting.TopicRecovery {
 			each = append(each, wordRecovery(in))
 		} else {
 			each = append(each, wordTrouble(in))
 		}
+		refs = append(refs, job.Ref{Group: in.Group, Name: in.Job})
 	}
 	for _, success := range s.Successes {
-		each = append(each, wordSuccess(success))
+		each, refs = append(each, wordSuccess(success)), append(refs, job.Ref{Group: success.Group, Name: success.Job})
 	}
+	return each, refs
+}
+
+// wordAlarm gives each named job in full, since those who get the mail may have no account to look it up with.
+func wordAlarm(s alerting.Summary, jobs map[job.Ref]job.Job) wording {
+	each, refs := wordEach(s)
+	for i, ref := range refs {
+		about := []string{"Group: " + ref.Group}
+		if j, ok := jobs[ref]; ok {
+			if about = append(about, fmt.Sprintf("Job ID: %d", j.ID)); j.Description != "" {
+				about = append(about, "Description: "+j.Description)
+			}
+		}
+		each[i].lines = append(about, each[i].lines...)
+	}
+	return gatherWords(s, each, func(one wording) []string { return append([]string{"", one.title}, one.lines...) })
+}
+
+// word gives each named job a line.
+func word(s alerting.Summary) wording {
+	each, _ := wordEach(s)
+	return gatherWords(s, each, func(one wording) []string { return []string{one.title + ". " + one.lines[0]} })
+}
+
+// gatherWords names the first jobs of a summary, and counts the rest.
+func gatherWords(s alerting.Summary, each []wording, lines func(wording) []string) wording {
 	if s.Jobs == 1 {
 		return each[0]
 	}
 	w := wording{title: fmt.Sprintf(manyJobs[s.Topic], s.Jobs)}
 	for _, one := range each {
-		w.lines = append(w.lines, one.title+". "+one.lines[0])
+		w.lines = append(w.lines, lines(one)...)
 	}
 	if rest := s.Jobs - len(each); rest > 0 {
 		w.lines = append(w.lines, fmt.Sprintf("And %d more.", rest))

@@ -40,6 +40,7 @@ type incident struct {
 	Calm     time.Duration `cbor:"6,keyasint,omitempty"`
 	Planned  time.Time     `cbor:"7,keyasint"`
 	Seen     seen          `cbor:"8,keyasint,omitempty"`
+	Email    []string      `cbor:"9,keyasint,omitempty"`
 }
 
 type incidentRecord = store.Record[incident]
@@ -70,7 +71,7 @@ func (in *incident) add(d *job.Definition, t trouble, now time.Time) bool {
 	if t.at.Before(v.Since) {
 		v.Since = t.at
 	}
-	in.Open, in.Channels = true, settingsOf(d).Channels
+	in.Open, in.Channels, in.Email = true, settingsOf(d).Channels, settingsOf(d).Email
 	v.Count += t.count
 	return true
 }
@@ -96,7 +97,7 @@ func (s *Service) changeIncident(ctx context.Context, r *incidentRecord, change 
 
 // raise counts a job's trouble, unless nobody would hear of it.
 func (s *Service) raise(ctx context.Context, d *job.Definition, t trouble) error {
-	channels, err := s.audience(ctx, d.Ref().Group, settingsOf(d).Channels)
+	channels, err := s.audience(ctx, d.Ref().Group, settingsOf(d).Channels, settingsOf(d).Email)
 	if err != nil || len(channels) == 0 {
 		return err
 	}
@@ -116,7 +117,7 @@ func (s *Service) tell(ctx context.Context, r *incidentRecord) error {
 	if !told.Owed {
 		return nil
 	}
-	channels, err := s.audience(ctx, ref.Group, told.Channels)
+	channels, err := s.audience(ctx, ref.Group, told.Channels, told.Email)
 	if err != nil {
 		return err
 	}

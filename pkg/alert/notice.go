@@ -73,7 +73,7 @@ func troubleOf(event job.Event) (trouble, bool) {
 // noticeSuccess opens no incident. It uses the job's record only to know a repeat.
 func (s *Service) noticeSuccess(ctx context.Context, event job.Event) error {
 	ref, id := event.Job.Ref(), hash(string(event.Run.ID))
-	channels, err := s.audience(ctx, ref.Group, settingsOf(event.Job).Channels)
+	channels, err := s.audience(ctx, ref.Group, settingsOf(event.Job).Channels, settingsOf(event.Job).Email)
 	if err != nil || len(channels) == 0 {
 		return err
 	}

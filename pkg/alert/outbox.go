@@ -20,6 +20,8 @@ const (
 	leastBackoff, mostBackoff = 5 * time.Second, 10 * time.Minute
 	// leaseTime outlasts a send with the reads before it and the writes after it.
 	leaseTime = notify.Timeout + 50*time.Second
+	// keepIdleAlarm is how long an address's status outlasts its last mail.
+	keepIdleAlarm = 30 * 24 * time.Hour
 )
 
 var dueOutboxes = store.Shards{Name: "outbox", Count: 1}
@@ -88,8 +90,10 @@ func (s *Service) changeOutbox(ctx context.Context, channel job.Ref, change func
 		if changed = change(&r.Value); !changed {
 			return store.ErrUnchanged
 		}
-		if r.Index[store.Work] = (store.Key{}); !r.Value.next().IsZero() {
+		if r.Index[store.Work], r.Expires = (store.Key{}), (time.Time{}); !r.Value.next().IsZero() {
 			r.Index[store.Work] = dueEntry(dueOutboxes, r.Value.next(), channel)
+		} else if isAlarm(channel) {
+			r.Expires = now().Add(keepIdleAlarm)
 		}
 		return nil
 	})

@@ -33,6 +33,18 @@ type ChannelStatus struct {
 	NextTry      time.Time `json:"next_try,omitzero" required:"false"`
 }
 
+// Alarms shows whether the addresses in a job's alerts.email are reached.
+type Alarms struct {
+	CanMail   bool    `json:"can_mail" doc:"False while no e-mail channel serves the job's group."`
+	Addresses []Alarm `json:"addresses"`
+}
+
+// Alarm is one of those addresses. Its status covers all the group's jobs that name it.
+type Alarm struct {
+	Address string        `json:"address"`
+	Status  ChannelStatus `json:"status"`
+}
+
 // Delivery is the result of a test message.
 type Delivery struct {
 	OK    bool   `json:"ok"`
