@@ -30,6 +30,8 @@ var (
 	errDefaultGroup = problem.Template{Kind: problem.Conflict, Code: "group.default", Message: "the default group cannot be deleted", Fix: "leave it empty if you do not use it"}
 )
 
+const groupCounter = "group"
+
 var directoryKey = store.Key{Partition: "groups", Sort: "groups"}
 
 // directory holds every group, by name. As one item it takes one read to resolve any grants, and one
@@ -143,11 +145,11 @@ func (s *Service) CreateGroup(ctx context.Context, name, title string) (_ accoun
 		case len(d.Groups) >= MaxGroups:
 			return errGroupLimit.At("", problem.Args{"limit": strconv.Itoa(MaxGroups)})
 		case result.ID == 0:
-			id, err := store.Next(ctx, s.store, "group", 1)
+			id, err := s.NewGroupID(ctx)
 			if err != nil {
 				return err
 			}
-			result = group{ID: account.GroupID(id), Name: name, Title: title}
+			result = group{ID: id, Name: name, Title: title}
 		}
 		d.Groups = slices.Insert(d.Groups, at, result)
 		return nil
@@ -184,6 +186,9 @@ func (s *Service) DeleteGroup(ctx context.Context, name string, release func() e
 		return err
 	}
 	if err := release(); err != nil {
+		return err
+	}
+	if _, err := store.Create(ctx, s.store, &store.Record[bool]{Meta: store.Meta{Key: retiredKey(g.ID)}}); err != nil {
 		return err
 	}
 	return s.changeDirectory(ctx, func(d *directory) error {

@@ -72,6 +72,7 @@ func (s *Service) isPassword(ctx context.Context, hash []byte, password string) 
 		_, err := s.hashPassword(ctx, password)
 		return false, err
 	}
+	hash, password = unwrap(hash, password)
 	err = s.inTurn(ctx, func() { ok = bcrypt.CompareHashAndPassword(hash, condense(password)) == nil })
 	return ok, err
 }

@@ -39,6 +39,8 @@ const (
 	ManageGroups
 	// ManageUsers creates, lists, changes and deletes users.
 	ManageUsers
+	// Import brings groups, jobs and users over from another scheduler.
+	Import
 )
 
 // rule is what an action takes: a role in the group concerned, or, if global, on all groups.
@@ -57,6 +59,7 @@ var rules = map[Action]rule{
 	ManageKeys:    {role: account.Admin},
 	ManageGroups:  {role: account.Admin, global: true},
 	ManageUsers:   {role: account.Admin, global: true},
+	Import:        {role: account.Admin, global: true},
 }
 
 // roles is in rising order.
