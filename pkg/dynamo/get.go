@@ -45,7 +45,7 @@ type read struct {
 
 // Get implements store.Store. Concurrent calls share requests.
 func (t *Table) Get(ctx context.Context, key store.Key) (store.Item, error) {
-	if err := checkKey(key); err != nil {
+	if err := key.Check(); err != nil {
 		return store.Item{}, err
 	}
 	b, r := t.join(ctx, key)

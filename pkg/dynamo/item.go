@@ -5,7 +5,6 @@ import (
 	"maps"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -102,32 +101,4 @@ func decodeNumber(value types.AttributeValue) string {
 		return number.Value
 	}
 	return ""
-}
-
-// checkKey keeps one caller's bad key from failing a batch that others share.
-// Bytes that are not UTF-8 would be replaced on the wire, and so name another item.
-func checkKey(key store.Key) error {
-	for _, half := range []string{key.Partition, key.Sort} {
-		if half == "" || len(half) > store.MaxKey || !utf8.ValidString(half) {
-			return fmt.Errorf("key %.80q: each half must be 1 to %d bytes of UTF-8", key, store.MaxKey)
-		}
-	}
-	return nil
-}
-
-func checkItem(item store.Item) error {
-	switch {
-	case len(item.Data) > store.MaxData:
-		return fmt.Errorf("item has %d bytes; the most is %d", len(item.Data), store.MaxData)
-	case item.Version == store.Absent || item.Version == store.Any:
-		return fmt.Errorf("version %d cannot be stored", item.Version)
-	}
-	for i, key := range item.Index {
-		if key != (store.Key{}) {
-			if err := checkKey(key); err != nil {
-				return fmt.Errorf("index %s: %w", indexes[i].index, err)
-			}
-		}
-	}
-	return checkKey(item.Key)
 }

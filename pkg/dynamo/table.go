@@ -44,7 +44,7 @@ func New(client Client, name string) *Table {
 
 // Put implements store.Store.
 func (t *Table) Put(ctx context.Context, item store.Item, expect store.Version) error {
-	if err := checkItem(item); err != nil {
+	if err := item.Check(); err != nil {
 		return err
 	}
 	in := &dynamodb.PutItemInput{TableName: &t.name, Item: encodeItem(item)}
@@ -65,7 +65,7 @@ func (t *Table) Put(ctx context.Context, item store.Item, expect store.Version) 
 
 // Delete implements store.Store.
 func (t *Table) Delete(ctx context.Context, key store.Key, expect store.Version) error {
-	if err := checkKey(key); err != nil {
+	if err := key.Check(); err != nil {
 		return err
 	}
 	in := &dynamodb.DeleteItemInput{TableName: &t.name, Key: primary.encode(key)}

@@ -1,11 +1,18 @@
 package store
 
-import "fmt"
+import (
+	"fmt"
+	"unicode/utf8"
+)
 
 // Check refuses a key that DynamoDB would. Every adapter calls it, so that all refuse the same.
 func (k Key) Check() error {
 	if p, s := len(k.Partition), len(k.Sort); min(p, s) == 0 || max(p, s) > MaxKey {
 		return fmt.Errorf("key halves have %d and %d bytes; each must have 1 to %d", p, s, MaxKey)
+	}
+	// Other bytes would be replaced on the wire, and so name another item.
+	if !utf8.ValidString(k.Partition) || !utf8.ValidString(k.Sort) {
+		return fmt.Errorf("key %.80q is not UTF-8", k)
 	}
 	return nil
 }
