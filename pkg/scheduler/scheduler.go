@@ -2,6 +2,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/alert"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/fleet"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify"
 	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
@@ -40,6 +42,8 @@ type Outside struct {
 	// AWSTargets serves Lambda and SQS targets, and AWSChannels serves SNS and SES. Nil refuses them.
 	AWSTargets  target.Caller
 	AWSChannels notify.AWS
+	// Executors carries calls to XXL-JOB executors.
+	Executors fleet.Link
 	// Wrap, if set, stands between the engine and its targets.
 	Wrap func(engine.Targets) engine.Targets
 }
@@ -48,22 +52,27 @@ type Outside struct {
 type Scheduler struct {
 	*engine.Engine
 	Alerts *alert.Service
+	// Fleet is nil in a process that only ticks.
+	Fleet *fleet.Service
 }
 
 // Open returns a scheduler whose engine is open.
 func Open(ctx context.Context, cfg Config) (*Scheduler, error) {
 	s := &Scheduler{}
 	var targets engine.Targets
+	var executors engine.Executors
 	var sender alert.Sender
 	if out := cfg.Outside; out != nil {
 		sender = notify.New(notify.Config{Client: out.Client, Secrets: out.Secrets, AWS: out.AWSChannels})
-		targets = target.New(target.Config{Client: out.Client, Secrets: out.Secrets, AWS: out.AWSTargets, PublicURL: cfg.PublicURL})
+		s.Fleet = fleet.New(fleet.Config{Store: cfg.Store, Client: out.Client, Link: out.Executors, Retention: cmp.Or(cfg.Retention, engine.DefaultRetention), Log: cfg.Log})
+		executors = s.Fleet
+		targets = target.New(target.Config{Client: out.Client, Secrets: out.Secrets, AWS: out.AWSTargets, Executors: s.Fleet, PublicURL: cfg.PublicURL})
 		if out.Wrap != nil {
 			targets = out.Wrap(targets)
 		}
 	}
 	s.Alerts = alert.New(alert.Config{Store: cfg.Store, Queue: cfg.Queue, Jobs: s, Sender: sender, Pace: cfg.Pace, PublicURL: cfg.PublicURL, Log: cfg.Log})
-	s.Engine = engine.New(engine.Config{Store: cfg.Store, Queue: cfg.Queue, Targets: targets, Observer: s.Alerts, Pace: cfg.Pace, Retention: cfg.Retention, Log: cfg.Log})
+	s.Engine = engine.New(engine.Config{Store: cfg.Store, Queue: cfg.Queue, Targets: targets, Executors: executors, Observer: s.Alerts, Pace: cfg.Pace, Retention: cfg.Retention, Log: cfg.Log})
 	return s, s.Open(ctx)
 }
 

@@ -1,4 +1,4 @@
-// Package target checks and calls what jobs point at: an HTTP endpoint, a Lambda function or an SQS queue.
+// Package target checks and calls what jobs point at: an HTTP endpoint, a Lambda function, an SQS queue or an XXL-JOB executor.
 package target
 
 import (
@@ -38,19 +38,21 @@ type Config struct {
 	Secrets *secret.Vault
 	// AWS serves Lambda and SQS targets; see package awstarget. Nil refuses them.
 	AWS Caller
+	// Executors serves executor targets; see package fleet. It may be nil where no job has one.
+	Executors Caller
 	// PublicURL is where the targets of async jobs reach the API. If it is empty they are sent only their token.
 	PublicURL string
 }
 
 // Targets hands each job to the caller for its kind of target.
 type Targets struct {
-	http, aws Caller
-	callback  string
+	http, aws, executors Caller
+	callback             string
 }
 
 // New returns the targets of an installation.
 func New(c Config) *Targets {
-	t := &Targets{http: httpCaller{client: c.Client, secrets: c.Secrets}, aws: c.AWS}
+	t := &Targets{http: httpCaller{client: c.Client, secrets: c.Secrets}, aws: c.AWS, executors: c.Executors}
 	if t.aws == nil {
 		t.aws = noAWS{}
 	}
@@ -61,8 +63,11 @@ func New(c Config) *Targets {
 }
 
 func (t *Targets) caller(target job.Target) Caller {
-	if target.HTTP != nil {
+	switch {
+	case target.HTTP != nil:
 		return t.http
+	case target.Executor != nil:
+		return t.executors
 	}
 	return t.aws
 }
@@ -75,7 +80,7 @@ func (t *Targets) Call(ctx context.Context, call job.Call) job.Outcome {
 	}
 	out := t.caller(call.Job.Target).Call(ctx, request)
 	if call.Token == "" {
-		out.Accepted = false
+		out.Accepted = out.Accepted && call.Job.Executor != nil
 	} else {
 		// A target that echoes its call would show the token to every viewer of the log.
 		hide := strings.NewReplacer(call.Token, secret.Mask)
