@@ -20,6 +20,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
 	"github.com/secondhand-scheduler/secondhand/pkg/alert"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/fleet"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
@@ -32,6 +33,7 @@ type Config struct {
 	Access  *access.Service
 	Secrets *secret.Vault
 	Alerts  *alert.Service
+	Fleet   *fleet.Service
 	// Version is shown in the OpenAPI document; the default is "dev".
 	Version string
 	// Log takes the faults that callers are not told about; nil means slog.Default().
@@ -66,6 +68,8 @@ func New(cfg Config) http.Handler {
 	s.groupRoutes()
 	s.secretRoutes()
 	s.channelRoutes()
+	s.executorRoutes()
+	s.codeRoutes()
 	s.userRoutes()
 	s.keyRoutes()
 	s.sessionRoutes()

@@ -20,6 +20,7 @@ func (s *server) channelRoutes() {
 		doc: "Its backlog goes too. Jobs that name it fall back to the default channels."}, s.deleteChannel)
 	handle(s, route{id: "test-channel", at: "POST " + path + "/test", need: access.EditGroup, tag: tag, summary: "Send a test message",
 		doc: "The answer is 200 either way, and says whether the message got through."}, s.testChannel)
+	handle(s, route{id: "get-alarms", at: "GET " + jobPath + "/alarms", need: access.View, tag: tag, summary: "See how mail to a job's own addresses is doing"}, s.getAlarms)
 	handle(s, route{id: "list-incidents", at: "GET /v1/incidents", need: access.View, tag: tag, summary: "List the jobs that are in trouble"}, s.listIncidents)
 }
 
@@ -85,4 +86,12 @@ func (s *server) listIncidents(ctx context.Context, p access.Principal, in *stru
 		return nil, err
 	}
 	return answer(s.Alerts.Incidents(ctx, scope, in.Cursor, in.Limit))
+}
+
+func (s *server) getAlarms(ctx context.Context, _ access.Principal, in *JobPath) (*reply[alerting.Alarms], error) {
+	j, err := s.Engine.Job(ctx, job.Ref(*in))
+	if err != nil {
+		return nil, err
+	}
+	return answer(s.Alerts.Alarms(ctx, j.Definition))
 }

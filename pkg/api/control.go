@@ -58,8 +58,8 @@ func (s *server) runActionRoutes(verb, title string, act runAction, doc string) 
 
 // actOnRun reads the run first, since its id does not tell its group.
 func (s *server) actOnRun(ctx context.Context, p access.Principal, id job.RunID, act runAction) (job.Run, error) {
-	run, err := s.Engine.Run(ctx, id)
-	if _, err = visibleRun(p, string(id), run, err); err != nil {
+	run, err := s.viewRun(ctx, p, id)
+	if err != nil {
 		return job.Run{}, err
 	}
 	if err := p.Check(access.RunJobs, run.Group); err != nil {

@@ -22,7 +22,7 @@ func (s *server) groupRoutes() {
 	handle(s, route{id: "get-group", at: "GET " + groupPath, need: access.View, tag: tag, summary: "Get a group"}, s.getGroup)
 	handle(s, route{id: "put-group", at: "PUT " + groupPath, need: access.EditGroup, tag: tag, summary: "Change a group's title"}, s.putGroup)
 	handle(s, route{id: "delete-group", at: "DELETE " + groupPath, need: access.ManageGroups, tag: tag, summary: "Delete a group",
-		doc: "Refused while it has jobs. Its channels, its secrets, its signing key and all grants on it go too."}, s.deleteGroup)
+		doc: "Refused while it has jobs. Its channels, its executor settings, its secrets, its signing key and all grants on it go too."}, s.deleteGroup)
 }
 
 // GroupPath is the parameter that names a group.
@@ -56,6 +56,9 @@ func (s *server) deleteGroup(ctx context.Context, _ access.Principal, in *GroupP
 			return err
 		}
 		if err := s.Alerts.DeleteGroup(ctx, in.Group); err != nil {
+			return err
+		}
+		if err := s.Fleet.DeleteGroup(ctx, in.Group); err != nil {
 			return err
 		}
 		return s.Secrets.DeleteGroup(ctx, in.Group)

@@ -133,6 +133,9 @@ func (s *server) checkJobGroups(ctx context.Context, p access.Principal, defs []
 			return err
 		}
 	}
+	if err := s.checkChildren(ctx, p, defs, prefix); err != nil {
+		return err
+	}
 	return s.Access.CheckGroups(ctx, groups, field)
 }
 

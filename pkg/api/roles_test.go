@@ -93,6 +93,15 @@ var permissions = map[string]struct {
 	"delete-channel": {least: groupAdmin},
 	"test-channel":   {least: groupAdmin},
 
+	"get-alarms":     {least: viewer},
+	"get-executors":  {least: viewer},
+	"put-executors":  {least: admin, body: `{"app":"team-app"}`},
+	"list-shards":    {least: viewer, hides: true},
+	"get-run-log":    {least: viewer, hides: true},
+	"list-code":      {least: viewer},
+	"get-code":       {least: viewer},
+	"roll-back-code": {least: operator},
+
 	"create-group": {least: admin, body: `{"name":"new"}`},
 	"delete-group": {least: admin},
 	"create-user":  {least: admin, body: `{"name":"new","password":"` + password + `"}`},
@@ -108,6 +117,7 @@ var allowedRefusals = map[string]problem.Code{
 	"sign-out": "session.required", "change-password": "session.required", "delete-group": "group.not_empty",
 	"cancel-run": "run.ended", "retry-run": "run.not_retryable", "discard-run": "run.not_failed",
 	"start-backfill": "backfill.no_schedule", "cancel-backfill": "backfill.not_found",
+	"get-run-log": "log.no_executor", "get-code": "code.version_not_found", "roll-back-code": "code.version_not_found",
 }
 
 type operation struct {
@@ -143,7 +153,7 @@ func (f *fixture) furnish(op operation) string {
 	run := must(f.root.RunNow(ctx, d.Ref(), client.RunOptions{Key: "once"}))
 	time.Sleep(time.Second)
 	line := strings.NewReplacer(
-		"{group}", "team", "{name}", "ping",
+		"{group}", "team", "{name}", "ping", "{number}", "1",
 		"runs/{id}", "runs/"+string(run.ID),
 		"attempts/{id}", fmt.Sprint("attempts/", must(f.root.Run(ctx, run.ID)).Attempts[0].ID),
 		"keys/{id}", "keys/"+must(f.root.CreateKey(ctx, account.NewKey{Name: "k", Grants: grants("team:viewer")})).ID,

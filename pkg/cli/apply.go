@@ -69,6 +69,9 @@ func (a *app) apply(ctx context.Context, path string, dryRun bool) error {
 		} else if err != nil {
 			return err
 		}
+		if !dryRun {
+			a.noteUnmailed(ctx, c, file.Jobs...)
+		}
 		return a.show(applied, func(p *page) { a.writeApplied(p, applied) })
 	})(ctx, "")
 }

@@ -32,6 +32,7 @@ func (a *app) jobCommand() *cobra.Command {
 			a.backfillCommand()),
 		a.createCommand(),
 		a.applyCommand(),
+		a.codeCommand(),
 		a.verb("list", "List jobs", a.online(a.listJobs), "job list", "job list --group billing"),
 	)...)
 	cmd.Long = cmd.Short + ".\n\nJOB is a name, with --group unless it is in the default group, or GROUP/NAME."
@@ -62,11 +63,13 @@ func (a *app) createCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		a.noteUnmailed(ctx, c, saved.Job.Definition)
 		return a.sayJob(saved, string(saved.Change), saved.Job)
 	}), `job create ping --schedule "*/5 * * * * ?" --url http://127.0.0.1:9000/ping`,
-		`job create report --schedule "30 8 * * MON-FRI" --zone Europe/Zurich --function build-report`)
+		`job create report --schedule "30 8 * * MON-FRI" --zone Europe/Zurich --function build-report`,
+		`job create billing/settle --schedule "0 0 2 * * ?" --handler settleJob --route failover`)
 	flags.declare(cmd)
-	cmd.MarkFlagsOneRequired("url", "function", "queue")
+	cmd.MarkFlagsOneRequired("url", "function", "queue", "handler", "glue")
 	return cmd
 }
 
@@ -88,6 +91,7 @@ func (a *app) editCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		a.noteUnmailed(ctx, c, saved.Job.Definition)
 		return a.sayJob(saved, string(saved.Change), saved.Job)
 	}), `job edit ping --schedule "@every 10s" --retries 0`, `job edit ping --end-at "" --header X-Old:`)
 	cmd.Long = cmd.Short + ".\n\nAn empty value restores the default. If someone else changes the job meanwhile, the edit is refused."
@@ -160,6 +164,10 @@ func describeTarget(t job.Target) (target, body string) {
 		return "function " + t.Lambda.Function, t.Lambda.Params
 	case t.SQS != nil:
 		return "queue " + t.SQS.Queue, t.SQS.Body
+	case t.Executor != nil && t.Executor.Glue != nil:
+		return "glue " + string(t.Executor.Glue.Type), t.Executor.Params
+	case t.Executor != nil:
+		return "handler " + t.Executor.Handler, t.Executor.Params
 	}
 	return "", ""
 }
@@ -169,9 +177,15 @@ func (a *app) getJob(ctx context.Context, c *client.Client, ref job.Ref) error {
 	if err != nil {
 		return err
 	}
+	alarms, err := a.describeAlarms(ctx, c, j)
+	if err != nil {
+		return err
+	}
 	return a.show(j, func(p *page) {
 		p.field("Job", label(j.Group, j.Name))
+		p.field("ID", fmt.Sprint(j.ID))
 		p.field("Description", j.Description)
+		p.field("Author", j.Author)
 		p.field("Status", string(j.Status))
 		a.writeTiming(p, j)
 		p.field("After", strings.Join(j.After, ", "))
@@ -179,6 +193,7 @@ func (a *app) getJob(ctx context.Context, c *client.Client, ref job.Ref) error {
 		writeTarget(p, j.Target)
 		writePolicy(p, j.WithDefaults().Policy)
 		writeAlerts(p, j.Alerts)
+		p.field("Alert e-mail", alarms)
 		p.field("Revision", strconv.Itoa(j.Revision)+", saved "+a.when(j.UpdatedAt, secondLayout))
 	})
 }
@@ -207,6 +222,7 @@ func writeTarget(p *page, t job.Target) {
 		}
 	}
 	p.field("Body", body)
+	writeExecutor(p, t.Executor)
 }
 
 func writePolicy(p *page, policy job.Policy) {

@@ -25,6 +25,7 @@ type jobFlags struct {
 	// The target's flags depend on each other, so they are applied together.
 	url, function, queue, method, body *string
 	headers                            [][2]string
+	executor                           executorFlags
 }
 
 // field declares a flag that sets one field of the definition.
@@ -55,6 +56,7 @@ func (f *jobFlags) declare(cmd *cobra.Command) {
 	field(f, flags, "max-lateness", "start no attempt later than this `duration`", parseDuration, func(d def) *job.Duration { return &d.MaxLateness })
 	f.declareLife(flags)
 	field(f, flags, "description", "`text` about the job", text, func(d def) *string { return &d.Description })
+	field(f, flags, "author", "`name` of who to ask about the job", text, func(d def) *string { return &d.Author })
 	f.toggle(flags, "paused", "do not fire until resumed", func(d def, paused bool) { d.Paused = paused })
 	completeFlag(cmd, "overlap", choices("skip queue replace allow"))
 	completeFlag(cmd, "catch-up", choices("once skip all"))
@@ -76,11 +78,13 @@ func (f *jobFlags) declareTarget(cmd *cobra.Command) {
 	flags.Var(value[*string]{&f.function, "name", text}, "function", "invoke this Lambda function")
 	flags.Var(value[*string]{&f.queue, "name", text}, "queue", "send to this SQS queue")
 	flags.Var(value[*string]{&f.body, "text", text}, "body", "the request's or message's body, or the function's params")
-	cmd.MarkFlagsMutuallyExclusive("url", "function", "queue")
+	f.executor.declare(cmd)
+	cmd.MarkFlagsMutuallyExclusive("url", "function", "queue", "handler", "glue")
+	cmd.MarkFlagsMutuallyExclusive("body", "params")
 }
 
 func (f *jobFlags) empty() bool {
-	return len(f.changes)+len(f.headers) == 0 && f.url == nil && f.function == nil && f.queue == nil && f.method == nil && f.body == nil
+	return len(f.changes)+len(f.headers) == 0 && f.url == nil && f.function == nil && f.queue == nil && f.method == nil && f.body == nil && f.executor.given == ""
 }
 
 func (f *jobFlags) apply(d *job.Definition) error {
@@ -95,6 +99,8 @@ func (f *jobFlags) apply(d *job.Definition) error {
 		d.Target = job.Target{Lambda: &job.Lambda{}}
 	case f.queue != nil && d.SQS == nil:
 		d.Target = job.Target{SQS: &job.SQS{}}
+	case f.executor.chosen() && d.Executor == nil:
+		d.Target = job.Target{Executor: &job.Executor{}}
 	}
 	switch {
 	case d.HTTP != nil:
@@ -107,8 +113,10 @@ func (f *jobFlags) apply(d *job.Definition) error {
 	case d.SQS != nil:
 		set(&d.SQS.Queue, f.queue)
 		set(&d.SQS.Body, f.body)
+	case d.Executor != nil:
+		set(&d.Executor.Params, f.body)
 	}
-	return nil
+	return f.executor.apply(d.Executor)
 }
 
 func (f *jobFlags) applyHTTP(h *job.HTTP) {

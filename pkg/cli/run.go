@@ -27,7 +27,7 @@ const (
 var errRunEnded = problem.Template{Code: "run.unsuccessful", Message: "run {id} ended as {state}"}
 
 func (a *app) runCommand() *cobra.Command {
-	cmd := noun("run", "Look at, cancel, retry and clear runs", append(a.controlCommands(), a.listRunsCommand(),
+	cmd := noun("run", "Look at, cancel, retry and clear runs", append(a.controlCommands(), a.listRunsCommand(), a.logCommand(),
 		a.verb("get ID", "Show a run with the log of its attempts", a.online(a.getRun), "run get 17-1798898400"))...)
 	cmd.Long = cmd.Short + `. To start one, use "secondhand job run".`
 	return cmd
@@ -92,11 +92,20 @@ func (a *app) getRun(ctx context.Context, c *client.Client, id string) error {
 	if err != nil {
 		return err
 	}
-	return a.showRun(r)
+	return a.showRun(ctx, c, r)
 }
 
-func (a *app) showRun(r job.Run) error {
-	return a.show(r, func(p *page) {
+func (a *app) showRun(ctx context.Context, c *client.Client, r job.Run) (err error) {
+	whole := struct {
+		job.Run
+		ShardRuns []job.Run `json:"shard_runs,omitempty"`
+	}{Run: r}
+	if r.Shards > 0 {
+		if whole.ShardRuns, err = client.Collect(c.Shards(ctx, r.ID), 0); err != nil {
+			return err
+		}
+	}
+	return a.show(whole, func(p *page) {
 		p.field("Run", string(r.ID))
 		p.field("Job", fmt.Sprintf("%s, revision %d", label(r.Group, r.Job), r.Revision))
 		p.field("State", string(r.State))
@@ -108,6 +117,9 @@ func (a *app) showRun(r job.Run) error {
 			p.field("Dead letter", "until: secondhand run retry (or discard) "+string(r.ID))
 		}
 		p.field("Origin", string(r.Origin))
+		if s := r.Shard; s != nil {
+			p.field("Shard", fmt.Sprintf("index %d of %d in %s", s.Index, s.Total, s.Of))
+		}
 		p.field("Retry of", string(r.RetryOf))
 		p.field("Retried by", string(r.RetriedBy))
 		p.field("Planned", a.when(r.PlannedAt, secondLayout))
@@ -127,6 +139,7 @@ func (a *app) showRun(r job.Run) error {
 		for _, attempt := range r.Attempts {
 			a.writeAttempt(p, attempt)
 		}
+		writeShards(p, whole.ShardRuns)
 	})
 }
 
@@ -134,6 +147,8 @@ func (a *app) writeAttempt(p *page, attempt job.Attempt) {
 	p.row()
 	p.field("Attempt "+strconv.Itoa(attempt.Number), cmp.Or(string(attempt.Outcome), "running"))
 	p.field("Started", a.when(attempt.StartedAt, milliLayout))
+	p.field("Worker", attempt.Worker)
+	p.field("Dispatch", attempt.Dispatch)
 	p.field("Last heard", a.when(attempt.HeardAt, milliLayout))
 	p.field("Took", between(attempt.StartedAt, attempt.EndedAt))
 	if attempt.Status != 0 {
@@ -165,16 +180,14 @@ func (a *app) runNowCommand() *cobra.Command {
 func (a *app) await(ctx context.Context, c *client.Client, r job.Run) (err error) {
 	a.notef("waiting for run %s", r.ID)
 	for pause := firstPoll; !r.State.Final(); pause = min(2*pause, longestPoll) {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+		if err := sleep(ctx, pause); err != nil {
+			return err
 		}
 		if r, err = c.Run(ctx, r.ID); err != nil {
 			return err
 		}
 	}
-	if err := a.showRun(r); err != nil || r.State == job.Succeeded {
+	if err := a.showRun(ctx, c, r); err != nil || r.State == job.Succeeded {
 		return err
 	}
 	return errRunEnded.At("", problem.Args{"id": string(r.ID), "state": string(r.State)})

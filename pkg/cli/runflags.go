@@ -28,6 +28,7 @@ func (f *jobFlags) declareLife(flags *pflag.FlagSet) {
 	f.list(flags, "after", "run once all these `jobs` have succeeded for the same planned time", func(d def) *[]string { return &d.After })
 	f.list(flags, "after-failure", "run when any of these `jobs` has failed for good", func(d def) *[]string { return &d.AfterFailure })
 	f.list(flags, "alert-channels", "alert these `channels`, and not the group's default ones", func(d def) *[]string { return &alertsOf(d).Channels })
+	f.list(flags, "alert-email", "mail these `addresses` too, through an e-mail channel", func(d def) *[]string { return &alertsOf(d).Email })
 	f.toggle(flags, "alert-on-success", "alert on each success too", func(d def, on bool) { alertsOf(d).OnSuccess = on })
 	field(f, flags, "alert-too-long", "alert when a run takes longer than this `duration`", parseDuration, func(d def) *job.Duration { return &alertsOf(d).TooLong })
 	field(f, flags, "alert-no-success", "alert after this `duration` without a success", parseDuration, func(d def) *job.Duration { return &alertsOf(d).NoSuccess })
@@ -69,7 +70,7 @@ func (f *jobFlags) asyncLimit(flags *pflag.FlagSet, name, usage string, in func(
 func (f *jobFlags) list(flags *pflag.FlagSet, name, usage string, in func(*job.Definition) *[]string) {
 	var names []string
 	flags.Func(name, usage+"; repeat it, or use commas", func(text string) error {
-		names = append(names, strings.Fields(strings.ReplaceAll(text, ",", " "))...)
+		names = append(names, splitList(text)...)
 		f.changes = append(f.changes, func(d *job.Definition) { *in(d) = names })
 		_, err := parseText[string](text)
 		return err

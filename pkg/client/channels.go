@@ -44,3 +44,8 @@ func listByGroup[T any](ctx context.Context, c *Client, noun, group string) iter
 		return page[T](ctx, c, v1(noun), query("group", group, "cursor", cursor))
 	})
 }
+
+// Alarms returns how mail to the addresses in a job's alerts.email is doing.
+func (c *Client) Alarms(ctx context.Context, ref job.Ref) (alerting.Alarms, error) {
+	return call[alerting.Alarms](ctx, c, request{method: http.MethodGet, path: jobPath(ref, "alarms")})
+}

@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 )
 
@@ -20,6 +21,7 @@ var (
 	errAliases    = problem.Template{Kind: problem.TooLarge, Code: "file.aliases", Message: "the file's aliases expand to more than {limit} MiB, or without end", Fix: "use fewer aliases, or split the file"}
 	errBool       = problem.Template{Code: "bool.invalid", Message: `"{value}" is neither true nor false`, Fix: "write true or false"}
 	errNumber     = problem.Template{Code: "number.invalid", Message: `"{value}" is not a whole number`, Fix: "write digits, such as 3"}
+	errJobID      = problem.Template{Code: "job.id_invalid", Message: `"{value}" is not a job's ID`, Fix: "write the number that `secondhand job get` shows"}
 	errTime       = problem.Template{Code: "time.invalid", Message: `"{value}" is not a time with an offset`, Fix: "write it as 2027-01-04T09:00:00Z or 2027-01-04T09:00:00+08:00"}
 	errTag        = problem.Template{Code: "file.tag", Message: "the YAML tag {tag} is not supported", Fix: "write the value itself, and put it in quotes if it starts with !"}
 
@@ -221,6 +223,11 @@ func setScalar(out reflect.Value, text string) (err error) {
 	case *int:
 		if *v, err = strconv.Atoi(text); err != nil {
 			err = errNumber.At("", problem.Args{"value": text})
+		}
+	case *job.ID:
+		id, fault := strconv.ParseInt(text, 10, 32)
+		if *v = job.ID(id); fault != nil {
+			err = errJobID.At("", problem.Args{"value": text})
 		}
 	default:
 		out.SetString(text)
