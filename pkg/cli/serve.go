@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 	drainTime = 30 * time.Second
 	// minRetention keeps a run for as long as its idempotency key must find it.
 	minRetention = 24 * time.Hour
+
+	envXXLToken = "SECONDHAND_XXL_TOKEN" //nolint:gosec // The variable's name.
 )
 
 var errRetention = problem.Template{Code: "serve.retention", Message: "{value} is too short", Fix: "keep runs for at least 1d"}
@@ -35,8 +38,9 @@ func (a *app) serveCommand() *cobra.Command {
 	}, "serve --demo", "serve --data /var/lib/secondhand --listen 127.0.0.1:9090 --retention 90d")
 	cmd.Long = cmd.Short + `.
 
-The first start writes a root API key and the password of the user admin into the data folder.
-SECONDHAND_API_KEY and SECONDHAND_ADMIN_PASSWORD replace them.
+The first start writes a root API key, the password of the user admin and the token for
+XXL-JOB executors into the data folder. SECONDHAND_API_KEY, SECONDHAND_ADMIN_PASSWORD and
+SECONDHAND_XXL_TOKEN replace them.
 
 SIGTERM or Ctrl-C waits up to 30 seconds for running calls; a second one cuts that short.`
 	flags := cmd.Flags()
@@ -48,6 +52,7 @@ SIGTERM or Ctrl-C waits up to 30 seconds for running calls; a second one cuts th
 	flags.StringSliceVar(&cfg.Queues, "allow-queue", nil, "`name` or ARN of an SQS queue that jobs may send to; may end in *; repeat for more")
 	flags.StringSliceVar(&cfg.Topics, "allow-topic", nil, "`ARN` of an SNS topic that alert channels may publish to; repeat for more")
 	flags.StringVar(&cfg.PublicURL, "public-url", "", "`URL` at which others reach the API, for links in alerts and async callbacks (default the listen address)")
+	flags.StringVar(&cfg.XXLZone, "xxl-zone", "", "IANA time `zone` of the XXL-JOB admin routes (default this machine's)")
 	must(cmd.MarkFlagDirname("data"))
 	return cmd
 }
@@ -66,6 +71,7 @@ func (a *app) serve(ctx context.Context, cfg embedded.Config) error {
 	defer signal.Stop(signals)
 
 	cfg.Root = access.Root{APIKey: a.Getenv(envKey), AdminPassword: a.Getenv(envPassword)}
+	cfg.XXLToken = a.Getenv(envXXLToken)
 	cfg.Version, cfg.Log = version(), slog.New(slog.NewTextHandler(a.Stderr, nil))
 	// Lines about calls come one at a time, and only after the addresses.
 	var printing sync.Mutex
@@ -127,9 +133,13 @@ func (a *app) announce(server *embedded.Server, cfg embedded.Config) {
 		p.field("  Sign in", fmt.Sprintf("as %s, with the password in %s", access.AdminUser, source(cfg.Root.AdminPassword, envPassword, embedded.PasswordFile)))
 		p.field("  API", server.URL()+"/openapi.json")
 		p.field("  API key", "in "+source(cfg.Root.APIKey, envKey, embedded.KeyFile))
+		p.field("  XXL-JOB", cmp.Or(server.XXLZone, "no")+" time zone, executor token in "+source(cfg.XXLToken, envXXLToken, embedded.TokenFile))
 		p.field("  Data", server.Data)
 		p.field("  Try", "secondhand job list")
 	})
+	if server.XXLZone == "" {
+		cfg.Log.Warn("this machine's time zone has no name, so the XXL-JOB admin routes are off; give one with --xxl-zone")
+	}
 	if !server.Addr.Addr().IsLoopback() {
 		cfg.Log.Warn("other machines can reach the API over plain HTTP; put a TLS proxy in front of it", "listen", server.Addr)
 	}

@@ -18,11 +18,11 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
-	"github.com/secondhand-scheduler/secondhand/pkg/api"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
 	"github.com/secondhand-scheduler/secondhand/pkg/scheduler"
+	"github.com/secondhand-scheduler/secondhand/pkg/scheduler/site"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
 	"github.com/secondhand-scheduler/secondhand/pkg/sqlite"
 )
@@ -38,6 +38,7 @@ const (
 	DatabaseFile = "secondhand.db"
 	KeyFile      = "api-key"
 	PasswordFile = "admin-password"
+	TokenFile    = "xxl-token"
 )
 
 var errListen = problem.Template{Code: "serve.listen", Message: "cannot listen on {address}: {cause}", Fix: "give a free HOST:PORT with --listen, such as 127.0.0.1:8081"}
@@ -52,6 +53,10 @@ type Config struct {
 	Listen string
 	// Root holds the credentials that replace the generated ones; each may be empty.
 	Root access.Root
+	// XXLToken is the secret shared with XXL-JOB executors. Empty means a generated one.
+	XXLToken string
+	// XXLZone is the IANA zone of the XXL-JOB admin routes. Empty means the host's.
+	XXLZone string
 	// Retention is how long ended runs are kept. Zero means engine.DefaultRetention.
 	Retention time.Duration
 	// PublicURL is where people and async targets reach the API. Empty means Server.URL.
@@ -73,6 +78,8 @@ type Server struct {
 	Addr netip.AddrPort
 	// Data is the data folder's absolute path.
 	Data string
+	// XXLZone is empty if none was given and the host's has no name. The XXL-JOB admin routes are then off.
+	XXLZone string
 
 	log    *slog.Logger
 	db     *sqlite.DB
@@ -95,6 +102,9 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if cfg.PublicURL != "" && !isBaseURL(cfg.PublicURL) {
 		return nil, errPublicURL.At("", nil)
 	}
+	if err := checkXXL(cfg); err != nil {
+		return nil, err
+	}
 	// Listening comes first, so that a taken port leaves no data folder behind.
 	address := cmp.Or(cfg.Listen, DefaultListen)
 	listener, err := net.Listen("tcp", address)
@@ -103,10 +113,11 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	bound := listener.Addr().(*net.TCPAddr).AddrPort()
 	s := &Server{
-		Addr:   netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()),
-		Data:   data,
-		log:    cmp.Or(cfg.Log, slog.Default()),
-		failed: make(chan error, 1),
+		Addr:    netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()),
+		Data:    data,
+		XXLZone: cmp.Or(cfg.XXLZone, hostZone()),
+		log:     cmp.Or(cfg.Log, slog.Default()),
+		failed:  make(chan error, 1),
 	}
 	handler, err := s.open(ctx, cfg)
 	if err != nil {
@@ -136,6 +147,9 @@ func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err erro
 	if err := errors.Join(mainErr, accessErr, secretsErr); err != nil {
 		return nil, err
 	}
+	if err := loadSecrets(s.Data, &cfg); err != nil {
+		return nil, err
+	}
 	vault := secret.New(secretsTable)
 	outside, err := s.outside(ctx, cfg, vault)
 	if err != nil {
@@ -152,12 +166,8 @@ func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err erro
 	if err := s.engine.Beat(ctx); err != nil {
 		return nil, err
 	}
-	root, err := loadRoot(s.Data, cfg.Root)
-	if err != nil {
-		return nil, err
-	}
 	accounts := access.New(accessTable, s.log)
-	if err := accounts.Bootstrap(ctx, root); err != nil {
+	if err := accounts.Bootstrap(ctx, cfg.Root); err != nil {
 		return nil, err
 	}
 	if cfg.Demo && !s.hasDemo() {
@@ -165,7 +175,7 @@ func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err erro
 			return nil, fmt.Errorf("add the example jobs: %w", err)
 		}
 	}
-	return api.New(api.Config{Engine: s.engine.Engine, Alerts: s.engine.Alerts, Access: accounts, Secrets: vault, Version: cfg.Version, Log: s.log}), nil
+	return site.New(site.Config{Scheduler: s.engine, Access: accounts, Secrets: vault, XXLZone: s.XXLZone, XXLToken: cfg.XXLToken, Version: cfg.Version, Log: s.log}), nil
 }
 
 func (s *Server) run(listener net.Listener, handler http.Handler) {

@@ -44,26 +44,25 @@ func start(t *testing.T, cfg Config) (*Server, *client.Client, func()) {
 func TestStartsThatRaceShareOnePrivateSetOfSecrets(t *testing.T) {
 	t.Parallel()
 	data := t.TempDir()
-	roots := make([]access.Root, 16)
+	roots := make([]Config, 16)
 	var wg sync.WaitGroup
 	for i := range roots {
 		wg.Go(func() {
-			var err error
-			if roots[i], err = loadRoot(data, access.Root{}); err != nil {
+			if err := loadSecrets(data, &roots[i]); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	wg.Wait()
 	for _, root := range roots {
-		if root != roots[0] {
+		if root.Root != roots[0].Root || root.XXLToken != roots[0].XXLToken {
 			t.Fatal("two starts got different secrets")
 		}
 	}
 	_, c, _ := start(t, Config{Data: data})
-	_, err := c.SignIn(t.Context(), access.AdminUser, roots[0].AdminPassword)
+	_, err := c.SignIn(t.Context(), access.AdminUser, roots[0].Root.AdminPassword)
 	check(t, err)
-	for _, name := range []string{KeyFile, PasswordFile, DatabaseFile} {
+	for _, name := range []string{KeyFile, PasswordFile, TokenFile, DatabaseFile} {
 		if info, err := os.Stat(filepath.Join(data, name)); err != nil || info.Mode().Perm() != 0o600 {
 			t.Errorf("%s is %v, %v; want mode 0600", name, info, err)
 		}

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,23 +23,26 @@ func ReadKey(data string) (string, error) {
 	return key, nil
 }
 
-// loadRoot fills in the credentials that were not given from their files, which the first start writes.
-func loadRoot(data string, root access.Root) (_ access.Root, err error) {
+// loadSecrets fills in the credentials that were not given from their files, which the first start writes.
+func loadSecrets(data string, cfg *Config) error {
 	// Processes that start together must end up with the same ones.
 	lock := flock.New(filepath.Join(data, "start.lock"))
 	if err := lock.Lock(); err != nil {
-		return root, fmt.Errorf("lock the data folder: %w", err)
+		return fmt.Errorf("lock the data folder: %w", err)
 	}
 	defer lock.Close()
+	fill := func(value *string, file, fresh string) (err error) {
+		if *value == "" {
+			*value, err = keepSecret(filepath.Join(data, file), fresh)
+		}
+		return err
+	}
 	fresh := access.GenerateRoot()
-	var keyErr, passwordErr error
-	if root.APIKey == "" {
-		root.APIKey, keyErr = keepSecret(filepath.Join(data, KeyFile), fresh.APIKey)
-	}
-	if root.AdminPassword == "" {
-		root.AdminPassword, passwordErr = keepSecret(filepath.Join(data, PasswordFile), fresh.AdminPassword)
-	}
-	return root, errors.Join(keyErr, passwordErr)
+	return errors.Join(
+		fill(&cfg.Root.APIKey, KeyFile, fresh.APIKey),
+		fill(&cfg.Root.AdminPassword, PasswordFile, fresh.AdminPassword),
+		fill(&cfg.XXLToken, TokenFile, rand.Text()),
+	)
 }
 
 func readSecret(path string) (string, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/fleet/link"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify/awsnotify"
@@ -23,6 +24,7 @@ var errNoRegion = problem.Template{Code: "serve.no_region", Message: "allowing a
 
 func (s *Server) outside(ctx context.Context, cfg Config, vault *secret.Vault) (_ *scheduler.Outside, err error) {
 	out := &scheduler.Outside{Client: outbound.New(outbound.Options{AllowLoopback: true}), Secrets: vault}
+	out.Executors = link.Direct{Client: out.Client, Token: cfg.XXLToken}
 	if len(cfg.Functions)+len(cfg.Queues)+len(cfg.Topics) > 0 {
 		if err := addAWS(ctx, cfg, out); err != nil {
 			return nil, err
