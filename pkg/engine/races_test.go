@@ -98,11 +98,11 @@ func (s afterPut) Put(ctx context.Context, item store.Item, expect store.Version
 func TestJoiningALineAsItsFrontEndsHoldsNobodyUp(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.answerWith(taking(30 * time.Second))
-		r.save(def("j", "manual"))
+		r.save(def("line", "manual"))
 		r.stop()
 		other := engine.New(engine.Config{Store: r.store.Store, Queue: r.queue, Pace: r.pace})
 		join := func() job.RunID {
-			run, err := other.RunNow(r.ctx, ref("j"), engine.RunRequest{})
+			run, err := other.RunNow(r.ctx, ref("line"), engine.RunRequest{})
 			r.must(err)
 			return run.ID
 		}
@@ -116,6 +116,6 @@ func TestJoiningALineAsItsFrontEndsHoldsNobodyUp(t *testing.T) {
 		}}
 		r.boot()
 		r.until(120)
-		equal(r, "starts", r.startTimes("j"), []int{0, 30, 60})
+		equal(r, "starts", r.startTimes("line"), []int{0, 30, 60})
 	})
 }

@@ -190,9 +190,7 @@ func (r *run) start(o owner, id job.AttemptID, now millis) {
 func (r *run) touch(started, now millis) {
 	a := r.last()
 	r.Lag += started - a.Started
-	if a.Accepted {
-		now = max(now, a.Seen) // the target's heartbeats can overtake the record of the call
-	}
+	// The target's heartbeats can overtake the record of the call.
 	a.Started, a.Seen = started, max(a.Seen, now, started)
 }
 
