@@ -135,7 +135,7 @@ func TestABroadcastRetriesOnlyItsFailedShardAndStartsItsChildOnce(t *testing.T) 
 	scenario(t, func(r *rig) {
 		r.fleet.set(5, job.Working)
 		r.executing(time.Second, func(c job.Call) job.Ending {
-			if c.Shard == 3 && c.Origin == job.FromSchedule && (c.Attempt == 1 || c.PlannedAt == at(30)) {
+			if c.Shard == 3 && c.Origin == job.FromSchedule && (c.Attempt == 1 || c.PlannedAt.Equal(at(30))) {
 				return job.EndFailed
 			}
 			return job.EndSucceeded
