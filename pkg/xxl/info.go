@@ -97,7 +97,7 @@ func InfoOf(j job.Job, groupID int32) Info {
 		ExecutorRouteStrategy: nameOf(routes, e.Route), ExecutorHandler: e.Handler, ExecutorParam: e.Params,
 		ExecutorTimeout: int32(e.Timeout.Std() / time.Second), ExecutorFailRetryCount: int32(*d.Retries),
 		GlueType: nameOf(glueTypes, glue.Type), GlueSource: glue.Source, GlueRemark: glue.Remark,
-		ChildJobID: JoinIDs(e.Children),
+		ChildJobID: JoinIDs(e.Children), TriggerStatus: TriggerStatus(j),
 	}
 	if i.ScheduleType, i.ScheduleConf = scheduleOf(d.Timing); i.ScheduleType == cron {
 		i.JobCron = i.ScheduleConf
@@ -105,10 +105,15 @@ func InfoOf(j job.Job, groupID int32) Info {
 	if d.Alerts != nil {
 		i.AlarmEmail = strings.Join(d.Alerts.Email, ",")
 	}
-	if j.Status == job.StatusScheduled || j.Status == job.StatusChained {
-		i.TriggerStatus = 1
-	}
 	return i
+}
+
+// TriggerStatus is 1 for a job that will fire by itself, and 0 for one that XXL-JOB would call stopped.
+func TriggerStatus(j job.Job) int32 {
+	if j.Status == job.StatusScheduled || j.Status == job.StatusChained {
+		return 1
+	}
+	return 0
 }
 
 // Apply lays the row over base, which is zero for a new job, and keeps what XXL-JOB has no field for. A schedule,
