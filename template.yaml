@@ -27,6 +27,24 @@ Parameters:
     Description: The address, verified in SES in this region, that alert channels may send mail from.
     AllowedPattern: '^$|^[\w.+-]+@[A-Za-z0-9.-]+$'
     ConstraintDescription: must be a bare address such as alerts@example.com
+  XxlZone:
+    Type: String
+    Default: ""
+    Description: The IANA time zone of the XXL-JOB admin routes, which stay off without one. Give the zone of the admin that they replace.
+    AllowedPattern: '^$|^(UTC|[A-Z][A-Za-z]+(/[\w+-]+){1,2})$'
+    ConstraintDescription: must be UTC or a name such as Asia/Shanghai
+  ExecutorSubnets:
+    Type: String
+    Default: ""
+    Description: IDs of the subnets from which XXL-JOB executors are called, separated by commas. Without any, they are called over the internet.
+    AllowedPattern: '^$|^subnet-[0-9a-f]+(,subnet-[0-9a-f]+){0,15}$'
+    ConstraintDescription: must be up to 16 IDs such as subnet-0123456789abcdef0, with commas and no spaces between them
+  ExecutorSecurityGroups:
+    Type: String
+    Default: ""
+    Description: IDs of the security groups of those calls, separated by commas.
+    AllowedPattern: '^$|^sg-[0-9a-f]+(,sg-[0-9a-f]+){0,4}$'
+    ConstraintDescription: must be up to 5 IDs such as sg-0123456789abcdef0, with commas and no spaces between them
   ApiRateLimit:
     Type: Number
     Default: 500
@@ -50,7 +68,16 @@ Parameters:
     AllowedValues: ["false", "true"]
     Description: For an emulator only. On AWS it would let jobs reach Lambda's runtime API.
 
+Rules:
+  SubnetsAndSecurityGroupsGoTogether:
+    Assertions:
+      - AssertDescription: Give both ExecutorSubnets and ExecutorSecurityGroups, or neither.
+        Assert: !Or
+          - !And [!Equals [!Ref ExecutorSubnets, ""], !Equals [!Ref ExecutorSecurityGroups, ""]]
+          - !And [!Not [!Equals [!Ref ExecutorSubnets, ""]], !Not [!Equals [!Ref ExecutorSecurityGroups, ""]]]
+
 Conditions:
+  JoinsVpc: !Not [!Equals [!Ref ExecutorSubnets, ""]]
   CallsFunctions: !Not [!Equals [!Ref AllowedFunctions, ""]]
   CallsQueues: !Not [!Equals [!Ref AllowedQueues, ""]]
   PublishesAlerts: !Not [!Equals [!Ref AllowedTopics, ""]]
@@ -76,7 +103,9 @@ Globals:
         # No circle: the integration refers to the API function, and HttpApi itself refers to nothing.
         SECONDHAND_PUBLIC_URL: !GetAtt HttpApi.ApiEndpoint
         # The functions have fixed names so that they can be listed here without a circular reference.
-        SECONDHAND_OWN_FUNCTIONS: !Sub ${AWS::StackName}-tick,${AWS::StackName}-executor,${AWS::StackName}-api
+        SECONDHAND_OWN_FUNCTIONS: !Sub ${AWS::StackName}-tick,${AWS::StackName}-executor,${AWS::StackName}-api,${AWS::StackName}-relay
+        SECONDHAND_RELAY_FUNCTION: !Sub ${AWS::StackName}-relay
+        SECONDHAND_XXL_TOKEN_SECRET: !Ref XxlToken
         SECONDHAND_OWN_QUEUES: !Sub ${FastQueue.QueueName},${SlowQueue.QueueName},${DeadLetterQueue.QueueName}
 
 Resources:
@@ -198,7 +227,7 @@ Resources:
       SqsManagedSseEnabled: true
       MessageRetentionPeriod: 1209600
 
-  # What the engine needs, in all three functions.
+  # What the engine needs, in every function but the relay.
   EnginePolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -321,6 +350,12 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:BatchGetItem
                 Resource: !GetAtt SecretsTable.Arn
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !GetAtt XxlToken.Id
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !GetAtt RelayFunction.Arn
               - !If
                 - CallsFunctions
                 - Effect: Allow
@@ -354,7 +389,7 @@ Resources:
                     - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:configuration-set/*
                   Condition: {StringEquals: {"ses:FromAddress": !Ref MailSender}}
                 - !Ref AWS::NoValue
-              # IAM cannot do the same for the stack's queues, to which the engine sends. The code refuses both.
+              # IAM cannot do the same for the relay and the stack's queues, which the engine uses. The code refuses them all.
               - Effect: Deny
                 Action: lambda:InvokeFunction
                 Resource:
@@ -371,6 +406,58 @@ Resources:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}-executor
       RetentionInDays: 30
 
+  # ---- Relay
+
+  RelayFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ContextPath: functions/relay}
+    DependsOn: RelayLogs
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-relay
+      Description: Makes every call to an XXL-JOB executor.
+      CodeUri: .
+      Architectures: [!Ref Architecture]
+      MemorySize: 512
+      Timeout: 25
+      Role: !GetAtt RelayRole.Arn
+      VpcConfig: !If
+        - JoinsVpc
+        - SubnetIds: !Split [",", !Ref ExecutorSubnets]
+          SecurityGroupIds: !Split [",", !Ref ExecutorSecurityGroups]
+        - !Ref AWS::NoValue
+
+  RelayRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      # Lambda makes the network interfaces with this role.
+      ManagedPolicyArns: !If
+        - JoinsVpc
+        - [!Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"]
+        - !Ref AWS::NoValue
+      Policies:
+        - PolicyName: relay
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt RelayLogs.Arn
+
+  RelayLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-relay
+      RetentionInDays: 30
+
+  XxlToken:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: !Sub The token that ${AWS::StackName} shares with XXL-JOB executors.
+      GenerateSecretString: {PasswordLength: 40, ExcludePunctuation: true}
+
   # ---- API
 
   ApiFunction:
@@ -379,7 +466,7 @@ Resources:
     DependsOn: ApiLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-api
-      Description: Serves the REST API.
+      Description: Serves the REST API and the XXL-JOB routes.
       CodeUri: .
       Architectures: [!Ref Architecture]
       MemorySize: 1024
@@ -390,6 +477,7 @@ Resources:
           SECONDHAND_ACCESS_TABLE: !Ref AccessTable
           SECONDHAND_API_KEY_SECRET: !Ref ApiKeySecret
           SECONDHAND_ADMIN_PASSWORD_SECRET: !Ref AdminPasswordSecret
+          SECONDHAND_XXL_ZONE: !Ref XxlZone
 
   ApiRole:
     Type: AWS::IAM::Role
@@ -411,7 +499,10 @@ Resources:
                 Resource: [!GetAtt AccessTable.Arn, !GetAtt SecretsTable.Arn]
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
-                Resource: [!GetAtt ApiKeySecret.Id, !GetAtt AdminPasswordSecret.Id]
+                Resource: [!GetAtt ApiKeySecret.Id, !GetAtt AdminPasswordSecret.Id, !GetAtt XxlToken.Id]
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !GetAtt RelayFunction.Arn
               # The API sends test messages.
               - !If
                 - PublishesAlerts
@@ -496,6 +587,9 @@ Outputs:
   ShowAdminPassword:
     Description: Prints the first password of the user admin.
     Value: !Sub aws secretsmanager get-secret-value --region ${AWS::Region} --secret-id ${AdminPasswordSecret} --query SecretString --output text
+  ShowXxlToken:
+    Description: Prints the access token for XXL-JOB executors.
+    Value: !Sub aws secretsmanager get-secret-value --region ${AWS::Region} --secret-id ${XxlToken} --query SecretString --output text
   FastQueueUrl:
     Description: Triggers of jobs whose calls return quickly.
     Value: !Ref FastQueue

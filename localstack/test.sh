@@ -101,7 +101,7 @@ deploy "$example" infra/example-target
 function=$(output "$example" FunctionArn)
 queue=$(output "$example" QueueArn)
 # The wildcards cover the scheduler's own functions and queues, which must be refused all the same.
-deploy "$scheduler" . AllowLoopback=true MailSender=alerts@example.com \
+deploy "$scheduler" . AllowLoopback=true MailSender=alerts@example.com XxlZone=Asia/Shanghai \
 	"AllowedTopics=arn:aws:sns:$AWS_REGION:$(cut -d: -f5 <<<"$queue"):$scheduler-alerts" \
 	"AllowedFunctions=$function,${function%:*}:$scheduler-*" "AllowedQueues=$queue,${queue%:*}:$scheduler-*"
 

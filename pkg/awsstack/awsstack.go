@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/dynamo"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/fleet/relay"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify/awsnotify"
 	"github.com/secondhand-scheduler/secondhand/pkg/outbound"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
@@ -30,7 +32,9 @@ type Stack struct {
 	AWS aws.Config
 	Log *slog.Logger
 
-	dynamo dynamo.Client
+	dynamo  dynamo.Client
+	reading sync.Mutex
+	secrets map[string]string
 }
 
 // Start serves the Lambda handler that wire returns. It never returns, and exits if wire fails.
@@ -41,7 +45,7 @@ func Start[Handler any](wire func(context.Context, *Stack) (Handler, error)) {
 	if err != nil {
 		exit(err)
 	}
-	handler, err := wire(ctx, &Stack{AWS: cfg, Log: slog.Default(), dynamo: dynamo.NewClient(cfg)})
+	handler, err := wire(ctx, &Stack{AWS: cfg, Log: slog.Default(), dynamo: dynamo.NewClient(cfg), secrets: map[string]string{}})
 	if err != nil {
 		exit(err)
 	}
@@ -87,7 +91,8 @@ func (s *Stack) Outside() (*scheduler.Outside, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the allowed topics: %w", err)
 	}
-	return &scheduler.Outside{Client: client, Secrets: vault, AWSTargets: services, AWSChannels: channels}, nil
+	executors := relay.New(s.AWS, client, Setting("SECONDHAND_RELAY_FUNCTION"), s.XXLToken)
+	return &scheduler.Outside{Client: client, Secrets: vault, AWSTargets: services, AWSChannels: channels, Executors: executors}, nil
 }
 
 // Scheduler returns the opened scheduler. The tick needs no outside.
