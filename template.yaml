@@ -410,7 +410,11 @@ Resources:
 
   RelayFunction:
     Type: AWS::Serverless::Function
-    Metadata: {BuildMethod: makefile, ContextPath: functions/relay}
+    Metadata:
+      BuildMethod: makefile
+      ContextPath: functions/relay
+      # The linter tries the empty defaults as IDs, though JoinsVpc leaves them out.
+      cfn-lint: {config: {ignore_checks: [W1033]}}
     DependsOn: RelayLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-relay
