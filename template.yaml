@@ -2,6 +2,10 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: Secondhand, a job scheduler that fires on the second.
 
+Metadata:
+  # The linter tries the empty defaults of the VPC parameters as IDs, though JoinsVpc leaves them out.
+  cfn-lint: {config: {ignore_checks: [W1033]}}
+
 Parameters:
   AllowedFunctions:
     Type: String
@@ -410,11 +414,7 @@ Resources:
 
   RelayFunction:
     Type: AWS::Serverless::Function
-    Metadata:
-      BuildMethod: makefile
-      ContextPath: functions/relay
-      # The linter tries the empty defaults as IDs, though JoinsVpc leaves them out.
-      cfn-lint: {config: {ignore_checks: [W1033]}}
+    Metadata: {BuildMethod: makefile, ContextPath: functions/relay}
     DependsOn: RelayLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-relay
