@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
@@ -49,6 +50,8 @@ type server struct {
 	// Either location or zoneFault is set.
 	location  *time.Location
 	zoneFault error
+	// numbering lines up this process's requests for job ids, which would otherwise race for one counter.
+	numbering sync.Mutex
 }
 
 // route is one operation of the form API. One that sets neither need nor public is refused to everyone.

@@ -107,7 +107,9 @@ func (c *call) addJob() (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.numbering.Lock()
 	id, err := c.Scheduler.NewID(c.ctx)
+	c.numbering.Unlock()
 	if err != nil {
 		return nil, err
 	}
