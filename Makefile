@@ -1,12 +1,13 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 MINISTACK_VERSION := 1.5.33
 SAM_VERSION := 1.170.0
+XXL_VERSIONS := 2.2.0 2.4.2 3.3.2
 
 TOOLS := $(CURDIR)/.tools
 LAMBDA_GOARCH ?= arm64
 export CGO_ENABLED := 0
 
-.PHONY: build run test lint bench sim test-crash test-aws build-TickFunction build-ExecutorFunction build-ApiFunction
+.PHONY: build run test lint bench sim test-crash test-peers test-aws build-TickFunction build-ExecutorFunction build-RelayFunction build-ApiFunction
 
 # build, run, test, bench and sim need only Go.
 build:
@@ -28,12 +29,18 @@ sim:
 test-crash:
 	go test -tags crash -count 1 -timeout 20m -v ./crash
 
+# RUN selects tests by name.
+test-peers: $(XXL_VERSIONS:%=.tools/xxl/%/.fetched) .tools/xxl/launcher/Launcher.class .tools/pyxxl/.installed
+	$(call need,java,default-jdk-headless)
+	$(call need,mariadbd,mariadb-server)
+	go test -tags peers -count 1 -parallel 64 -timeout 20m -v -run '$(RUN)' ./peers
+
 lint: .tools/bin/.golangci-lint-$(GOLANGCI_LINT_VERSION)
-	go vet -tags aws,crash ./...
+	go vet -tags aws,crash,peers ./...
 	.tools/bin/golangci-lint run ./...
 
 # RUN selects tests by name. ENDPOINT names a running emulator on loopback to use in place of MiniStack.
-test-aws: .tools/sam/.sam-$(SAM_VERSION) $(if $(ENDPOINT),,.tools/ministack/.ministack-$(MINISTACK_VERSION))
+test-aws: .tools/sam/.sam-$(SAM_VERSION) .tools/pyxxl/.installed $(if $(ENDPOINT),,.tools/ministack/.ministack-$(MINISTACK_VERSION))
 	PATH="$(TOOLS)/sam/bin:$(TOOLS)/ministack/bin:$$PATH" localstack/test.sh
 
 # sam build calls these. Lambda's old RPC mode uses reflection, which keeps every method of the AWS SDK in the binary.
@@ -44,6 +51,9 @@ build-TickFunction:
 
 build-ExecutorFunction:
 	$(call build-function,executor)
+
+build-RelayFunction:
+	$(call build-function,relay)
 
 build-ApiFunction:
 	$(call build-function,api)
@@ -66,3 +76,19 @@ endef
 
 .tools/ministack/.ministack-%:
 	$(call pip-install,ministack==$* aws-sam-translator==1.115.0 boto3==1.43.106)
+
+.tools/pyxxl/.installed: peers/rig/requirements.txt
+	$(call pip-install,--requirement $<)
+
+# $(call need,COMMAND,DEBIAN PACKAGE)
+need = @PATH="$$PATH:/usr/sbin" command -v $(1) >/dev/null || { echo 'This needs $(1); on Debian, install $(2).' >&2; exit 1; }
+
+.tools/xxl/%/.fetched: peers/rig/pom.xml
+	$(call need,mvn,maven)
+	mvn --batch-mode --quiet --strict-checksums --file $< -Dxxl.version=$* -DoutputDirectory="$(CURDIR)/$(@D)" \
+		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
+	touch $@
+
+.tools/xxl/launcher/Launcher.class: peers/rig/Launcher.java
+	$(call need,javac,default-jdk-headless)
+	javac --release 17 -encoding UTF-8 -d $(@D) $<

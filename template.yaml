@@ -414,7 +414,7 @@ Resources:
 
   RelayFunction:
     Type: AWS::Serverless::Function
-    Metadata: {BuildMethod: makefile, ContextPath: functions/relay}
+    Metadata: {BuildMethod: makefile}
     DependsOn: RelayLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-relay

@@ -60,6 +60,7 @@ func TestOnlyNamedFunctionsAndQueuesMayBeCalled(t *testing.T) {
 		{function(stack+"-tick", ""), "function.reserved"},
 		{function(stack+"-executor", ""), "function.reserved"},
 		{function(stack+"-api", ""), "function.reserved"},
+		{function(stack+"-relay", ""), "function.reserved"},
 		{ownQueue("FastQueueUrl"), "queue.reserved"},
 		{ownQueue("SlowQueueUrl"), "queue.reserved"},
 		{ownQueue("DeadLetterQueueUrl"), "queue.reserved"},

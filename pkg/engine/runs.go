@@ -70,10 +70,14 @@ func (e *Engine) RunNow(ctx context.Context, ref job.Ref, req RunRequest) (job.R
 	seed := e.newRun(h, key, h.current().spec)
 	seed.Params, seed.Workers = req.Params, req.Workers
 	r, err := e.sow(ctx, h, seed)
-	if rule := h.current().spec.Job.Overlap; err == nil {
+	var s *spec
+	if err == nil {
+		s, err = e.spec(ctx, h.ID, r.Value.Spec) // a repeat finds the run of an earlier definition
+	}
+	if err == nil {
 		// Joining the line before answering keeps requests in order.
 		for racing := true; racing && r.Value.State == job.Queued; racing = errors.Is(err, store.ErrConflict) {
-			_, err = e.hasTurn(ctx, n.head, r, rule)
+			_, err = e.hasTurn(ctx, n.head, r, s.Job.Overlap)
 		}
 	}
 	if err != nil {
