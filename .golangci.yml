@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [aws, crash]
+  build-tags: [aws, crash, peers]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nilerr, revive, rowserrcheck, unconvert, unparam, usestdlibvars]
