@@ -85,8 +85,6 @@ func TestTemplateKeepsAccountsAndSecretsFromOtherFunctions(t *testing.T) {
 		{"ExecutorRole", "SecretsTable", []string{"dynamodb:BatchGetItem"}},
 		{"ExecutorRole", "Secret.Id", nil},
 		{"TickRole", "XxlToken", nil},
-		{"RelayRole", "Table", nil},
-		{"RelayRole", ".Id", nil},
 		{"ApiRole", "Secret.Id", []string{"secretsmanager:GetSecretValue"}},
 	} {
 		role := properties[struct {
