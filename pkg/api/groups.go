@@ -5,13 +5,10 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
 	"github.com/secondhand-scheduler/secondhand/pkg/account"
-	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
-	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+	"github.com/secondhand-scheduler/secondhand/pkg/scheduler"
 	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 )
-
-var errGroupInUse = problem.Template{Kind: problem.Conflict, Code: "group.not_empty", Message: `the group "{group}" still has jobs, such as "{job}"`, Fix: "delete its jobs first"}
 
 const groupPath = "/v1/groups/{group}"
 
@@ -51,28 +48,6 @@ func (s *server) putGroup(ctx context.Context, _ access.Principal, in *struct {
 }
 
 func (s *server) deleteGroup(ctx context.Context, _ access.Principal, in *GroupPath) (*noContent, error) {
-	return nil, s.Access.DeleteGroup(ctx, in.Group, func() error {
-		if err := s.checkNoJobs(ctx, in.Group); err != nil {
-			return err
-		}
-		if err := s.Alerts.DeleteGroup(ctx, in.Group); err != nil {
-			return err
-		}
-		if err := s.Fleet.DeleteGroup(ctx, in.Group); err != nil {
-			return err
-		}
-		return s.Secrets.DeleteGroup(ctx, in.Group)
-	})
-}
-
-func (s *server) checkNoJobs(ctx context.Context, group string) error {
-	for q := (engine.JobQuery{Scope: engine.Scope{Groups: []string{group}}}); ; {
-		page, err := s.Engine.Jobs(ctx, q)
-		if len(page.Items) > 0 {
-			return errGroupInUse.At("group", problem.Args{"group": group, "job": page.Items[0].Name})
-		}
-		if q.Cursor = page.Next; err != nil || q.Cursor == "" {
-			return err
-		}
-	}
+	parts := scheduler.Scheduler{Engine: s.Engine, Alerts: s.Alerts, Fleet: s.Fleet}
+	return nil, s.Access.DeleteGroup(ctx, in.Group, func() error { return parts.ReleaseGroup(ctx, in.Group, s.Secrets) })
 }

@@ -32,7 +32,7 @@ const (
 
 	// A commit costs as much CPU as a dozen writes. So after one that busyWrites callers shared, with more
 	// already waiting, the next begins no sooner than commitGap after it. A lone write never waits.
-	busyWrites = 4
+	busyWrites = 24
 	commitGap  = 4 * time.Millisecond
 )
 

@@ -2,7 +2,6 @@ package xxladmin
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,10 +22,9 @@ const (
 )
 
 var (
-	errNoGroup    = problem.Template{Kind: problem.NotFound, Code: "xxl.group_not_found", Message: "there is no group {id} that you may view", Fix: "take the id from /jobgroup/pageList"}
-	errGroupInUse = problem.Template{Kind: problem.Conflict, Code: "group.not_empty", Message: `the group "{group}" still has jobs, such as "{job}"`, Fix: "delete its jobs first"}
-	errGroupRace  = problem.Template{Kind: problem.Conflict, Code: "xxl.group_race", Message: `the group "{group}" has just been created by another request`, Fix: "list the groups again"}
-	errMarkup     = problem.Template{Code: "xxl.markup", Message: "it holds < or >", Fix: "leave them out"}
+	errNoGroup   = problem.Template{Kind: problem.NotFound, Code: "xxl.group_not_found", Message: "there is no group {id} that you may view", Fix: "take the id from /jobgroup/pageList"}
+	errGroupRace = problem.Template{Kind: problem.Conflict, Code: "xxl.group_race", Message: `the group "{group}" has just been created by another request`, Fix: "list the groups again"}
+	errMarkup    = problem.Template{Code: "xxl.markup", Message: "it holds < or >", Fix: "leave them out"}
 )
 
 type groupRow struct {
@@ -194,16 +192,5 @@ func (c *call) removeGroup() (any, error) {
 }
 
 func (c *call) deleteGroup(name string) error {
-	return c.Access.DeleteGroup(c.ctx, name, func() error {
-		err := eachPage(c.jobPages(engine.Scope{Groups: []string{name}}), func(jobs []job.Job) error {
-			if len(jobs) > 0 {
-				return errGroupInUse.At("", problem.Args{"group": name, "job": jobs[0].Name})
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		return errors.Join(c.Scheduler.Alerts.DeleteGroup(c.ctx, name), c.Scheduler.Fleet.DeleteGroup(c.ctx, name), c.Secrets.DeleteGroup(c.ctx, name))
-	})
+	return c.Access.DeleteGroup(c.ctx, name, func() error { return c.Scheduler.ReleaseGroup(c.ctx, name, c.Secrets) })
 }
