@@ -10,12 +10,12 @@ import (
 )
 
 var (
-	errToken = problem.Template{Code: "serve.xxl_token", Message: "the executor token is blank, or holds a space or a character that is not printable ASCII", Fix: "change SECONDHAND_XXL_TOKEN, or unset it to have one generated"}
+	errToken = problem.Template{Code: "serve.xxl_token", Message: "the executor token is blank, is the one that XXL-JOB ships, or holds a space or a character that is not printable ASCII", Fix: "change SECONDHAND_XXL_TOKEN, or unset it to have one generated"}
 	errZone  = problem.Template{Code: "serve.xxl_zone", Message: `"{zone}" is not a time zone`, Fix: "give an IANA name, as in --xxl-zone Asia/Shanghai"}
 )
 
 func checkXXL(cfg Config) error {
-	if strings.ContainsFunc(cfg.XXLToken, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if cfg.XXLToken == "default_token" || strings.ContainsFunc(cfg.XXLToken, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return errToken.At("", nil)
 	}
 	if _, err := time.LoadLocation(cfg.XXLZone); err != nil || cfg.XXLZone == "Local" {

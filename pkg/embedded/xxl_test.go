@@ -70,8 +70,10 @@ func TestAFailureReportedBeforeTheDispatchReturnsKeepsItsLog(t *testing.T) {
 }
 
 func TestBadXXLSettingsStopTheStart(t *testing.T) {
-	if _, err := Start(t.Context(), Config{Data: t.TempDir(), Listen: "127.0.0.1:0", XXLToken: " "}); !errToken.Matches(err) {
-		t.Errorf("a blank token gave %v", err)
+	for _, token := range []string{" ", "default_token"} {
+		if _, err := Start(t.Context(), Config{Data: t.TempDir(), Listen: "127.0.0.1:0", XXLToken: token}); !errToken.Matches(err) {
+			t.Errorf("the token %q gave %v", token, err)
+		}
 	}
 	if _, err := Start(t.Context(), Config{Data: t.TempDir(), Listen: "127.0.0.1:0", XXLZone: "Asia/Nowhere"}); !errZone.Matches(err) {
 		t.Errorf("an unknown zone gave %v", err)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -62,6 +63,8 @@ type run struct {
 
 // owner is the random token by which a worker knows its own claim.
 type owner uint64
+
+func newOwner() owner { return owner(rand.Uint64() | 1) }
 
 type attempt struct {
 	Owner   owner  `cbor:"1,keyasint,omitempty"`

@@ -26,6 +26,7 @@ type watch struct {
 	Gone millis `cbor:"3,keyasint,omitempty"`
 	// Aborted is when a worker took on stopping it. A kill hits the whole job, so a second one could hit the next run.
 	Aborted millis `cbor:"4,keyasint,omitempty"`
+	Aborter owner  `cbor:"5,keyasint,omitempty"`
 }
 
 func (r *run) supervised() bool { return r.accepted() && r.last().Supervised }
@@ -59,9 +60,10 @@ func (w *worker) supervise(ctx context.Context, h *head, r *runRecord, s *spec) 
 	switch {
 	case r.Value.Cancel != "":
 		var mine bool
+		me := newOwner()
 		err := change(func(r *run) bool {
-			if mine = r.last().Watch.Aborted == now || now > r.last().Watch.Aborted.add(abortTime); mine {
-				r.last().Watch.Aborted = now
+			if mine = r.last().Watch.Aborter == me || now > r.last().Watch.Aborted.add(abortTime); mine {
+				r.last().Watch.Aborted, r.last().Watch.Aborter = now, me
 			}
 			return mine
 		})

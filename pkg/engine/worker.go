@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
@@ -214,7 +213,7 @@ func (e *Engine) admitted(ctx context.Context, h *headRecord, r *runRecord, s *s
 }
 
 func (w *worker) newClaim(key runKey) owner {
-	w.unsure = claim{key, owner(rand.Uint64() | 1)}
+	w.unsure = claim{key, newOwner()}
 	return w.unsure.owner
 }
 
