@@ -24,6 +24,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/secret"
+	"github.com/secondhand-scheduler/secondhand/pkg/store"
 	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 )
 
@@ -34,6 +35,8 @@ type Config struct {
 	Secrets *secret.Vault
 	Alerts  *alert.Service
 	Fleet   *fleet.Service
+	// Imports keeps what an import must remember for the next.
+	Imports store.Store
 	// Version is shown in the OpenAPI document; the default is "dev".
 	Version string
 	// Log takes the faults that callers are not told about; nil means slog.Default().
@@ -70,6 +73,7 @@ func New(cfg Config) http.Handler {
 	s.channelRoutes()
 	s.executorRoutes()
 	s.codeRoutes()
+	s.importRoutes()
 	s.userRoutes()
 	s.keyRoutes()
 	s.sessionRoutes()

@@ -102,6 +102,14 @@ var permissions = map[string]struct {
 	"get-code":       {least: viewer},
 	"roll-back-code": {least: operator},
 
+	"import-groups":      {least: admin, body: `{"groups":[]}`},
+	"import-jobs":        {least: admin, body: `{}`},
+	"import-code":        {least: admin, body: `{"parts":[]}`},
+	"import-users":       {least: admin, body: `{"users":[]}`},
+	"import-reports":     {least: admin, body: `{"days":[]}`},
+	"import-resume":      {least: admin, body: `{"ids":[],"from":"2000-01-01T00:00:00Z"}`},
+	"list-imported-jobs": {least: admin},
+
 	"create-group": {least: admin, body: `{"name":"new"}`},
 	"delete-group": {least: admin},
 	"create-user":  {least: admin, body: `{"name":"new","password":"` + password + `"}`},

@@ -54,11 +54,13 @@ type Scheduler struct {
 	Alerts *alert.Service
 	// Fleet is nil in a process that only ticks.
 	Fleet *fleet.Service
+	// Store is the table that all of them use.
+	Store store.Store
 }
 
 // Open returns a scheduler whose engine is open.
 func Open(ctx context.Context, cfg Config) (*Scheduler, error) {
-	s := &Scheduler{}
+	s := &Scheduler{Store: cfg.Store}
 	var targets engine.Targets
 	var executors engine.Executors
 	var sender alert.Sender
