@@ -28,7 +28,7 @@ func (im Importer) Users(ctx context.Context, by access.Principal, in wire.Impor
 }
 
 func (im Importer) user(ctx context.Context, by access.Principal, u wire.ImportUser, o *outcome, dryRun bool) error {
-	if faults := job.CheckName("name", u.Name); faults != nil {
+	if faults := job.CheckName("name", u.Name); len(faults) > 0 {
 		o.skipf("not_imported", "%s", faults[0].Message)
 		return nil
 	}
