@@ -31,7 +31,7 @@ var (
 
 // attempt calls the target for a run that the worker has claimed, and records the outcome.
 func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *spec) error {
-	if s.Job.Broadcast() && !r.Value.Key.isShard() {
+	if s.Job.Broadcasts() && !r.Value.Key.isShard() {
 		return w.fanOut(ctx, &h.Value, r, s)
 	}
 	mine, number := w.unsure.owner, len(r.Value.Attempts)

@@ -29,6 +29,8 @@ type Call struct {
 	Worker, Avoid string
 	// Workers, if set, narrows the choice to these of the group's workers.
 	Workers []string
+	// Root is the run itself, or the first of the runs that it retries by hand.
+	Root RunID
 	// Keep is how many bytes of the response to return.
 	Keep int
 }

@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// DefaultTimeout limits a call. A worker's attempt has no limit unless the job sets one.
+const DefaultTimeout = 30 * time.Second
+
 // DefaultGroup holds the jobs that name no group.
 const DefaultGroup = "default"
 
@@ -23,6 +26,7 @@ type Definition struct {
 
 	Timing `yaml:",inline"`
 	Target `yaml:",inline"`
+	Kind   `yaml:",inline"`
 	Policy `yaml:",inline"`
 	Chain  `yaml:",inline"`
 
@@ -44,6 +48,7 @@ type Target struct {
 	Lambda   *Lambda   `json:"lambda,omitempty" yaml:"lambda,omitempty"`
 	SQS      *SQS      `json:"sqs,omitempty" yaml:"sqs,omitempty"`
 	Executor *Executor `json:"executor,omitempty" yaml:"executor,omitempty"`
+	Worker   *Worker   `json:"worker,omitempty" yaml:"worker,omitempty"`
 }
 
 // Payload returns the text that the target is sent, which a run's params replace.
@@ -57,6 +62,8 @@ func (t Target) Payload() string {
 		return t.SQS.Body
 	case t.Executor != nil:
 		return t.Executor.Params
+	case t.Worker != nil:
+		return t.Worker.Params
 	}
 	return ""
 }
@@ -83,7 +90,7 @@ type SQS struct {
 
 // Policy says what happens when runs fail, collide or come late.
 type Policy struct {
-	Timeout     Duration `json:"timeout,omitempty" yaml:"timeout,omitempty" doc:"Limit on each call. The default is 30s."`
+	Timeout     Duration `json:"timeout,omitempty" yaml:"timeout,omitempty" doc:"Limit on each call. The default is 30s, or none for a worker."`
 	Retries     *int     `json:"retries,omitempty" yaml:"retries,omitempty" doc:"Further attempts after a failure. The default is 3."`
 	Backoff     Duration `json:"backoff,omitempty" yaml:"backoff,omitempty" doc:"Wait before the first retry, doubled for each later one. The default is 2s."`
 	MaxBackoff  Duration `json:"max_backoff,omitempty" yaml:"max_backoff,omitempty" doc:"The default is 10m, or backoff if that is longer."`
@@ -190,7 +197,10 @@ func (d Definition) WithDefaults() Definition {
 		e.Route, e.Children = cmp.Or(Route(strings.ToLower(string(e.Route))), RouteFirst), nilIfEmpty(e.Children)
 		d.Executor = &e
 	}
-	d.Timeout = cmp.Or(d.Timeout, Duration(30*time.Second))
+	d.Kind = d.Kind.withDefaults(d.Worker != nil)
+	if d.Worker == nil {
+		d.Timeout = cmp.Or(d.Timeout, Duration(DefaultTimeout))
+	}
 	d.Retries = cmp.Or(d.Retries, new(3))
 	d.Backoff = cmp.Or(d.Backoff, Duration(2*time.Second))
 	d.MaxBackoff = cmp.Or(d.MaxBackoff, max(d.Backoff, Duration(10*time.Minute)))

@@ -74,8 +74,8 @@ type GlueVersion struct {
 	SavedAt time.Time `json:"saved_at"`
 }
 
-// Broadcast reports whether each run of the job is one shard for every executor.
-func (t Target) Broadcast() bool { return t.Executor != nil && t.Executor.Route == RouteBroadcast }
+// Broadcasts reports whether each run of the job is one shard for every executor.
+func (t Target) Broadcasts() bool { return t.Executor != nil && t.Executor.Route == RouteBroadcast }
 
 // Children returns the jobs that each success starts.
 func (t Target) Children() []ID {

@@ -30,7 +30,7 @@ const (
 var (
 	errName     = problem.Template{Code: "name.invalid", Message: `"{value}" is not a valid name`, Fix: "use letters, digits, and . _ - after the first, in at most {limit} bytes"}
 	errNoName   = problem.Template{Code: "name.missing", Message: "a name is required", Fix: "add one, such as nightly-report"}
-	errTarget   = problem.Template{Code: "target.count", Message: "a job needs exactly one target, and this has {count}", Fix: "give one of http, lambda, sqs or executor"}
+	errTarget   = problem.Template{Code: "target.count", Message: "a job needs exactly one target, and this has {count}", Fix: "give one of http, lambda, sqs, executor or worker"}
 	errRange    = problem.Template{Code: "value.out_of_range", Message: "{value} is out of range", Fix: "use {min} to {max}"}
 	errChoice   = problem.Template{Code: "value.unknown", Message: `"{value}" is not known`, Fix: "use one of: {choices}"}
 	errSize     = problem.Template{Code: "value.too_large", Message: "{size} bytes is too long", Fix: "keep it within {limit} bytes"}
@@ -99,6 +99,8 @@ func (d Definition) Check() problem.List {
 		CheckSize("author", d.Author, maxLabel),
 		d.Target.check(),
 		d.checkExecutor(),
+		d.checkKind(),
+		d.checkTimeout(),
 		d.Policy.check(),
 		d.checkParents("after", d.After),
 		d.checkParents("after_failure", d.AfterFailure),
@@ -116,21 +118,22 @@ func (t Timing) check() problem.List {
 }
 
 func (t Target) check() problem.List {
-	count := 0
-	for _, set := range []bool{t.HTTP != nil, t.Lambda != nil, t.SQS != nil, t.Executor != nil} {
-		if set {
-			count++
-		}
-	}
+	count := countSet(t.HTTP != nil, t.Lambda != nil, t.SQS != nil, t.Executor != nil, t.Worker != nil)
 	if count != 1 {
 		return problem.List{errTarget.At("http", problem.Args{"count": strconv.Itoa(count)})}
 	}
 	return nil
 }
 
+func (d Definition) checkTimeout() problem.List {
+	if d.Worker != nil {
+		return CheckDuration("timeout", d.Timeout, 0, 400*MaxWait)
+	}
+	return CheckDuration("timeout", d.Timeout, 10*time.Millisecond, MaxTimeout)
+}
+
 func (p Policy) check() problem.List {
 	faults := slices.Concat(
-		CheckDuration("timeout", p.Timeout, 10*time.Millisecond, MaxTimeout),
 		CheckCount("retries", *p.Retries, 0, MaxRetries),
 		CheckDuration("backoff", p.Backoff, 100*time.Millisecond, MaxWait),
 		CheckDuration("max_backoff", p.MaxBackoff, p.Backoff.Std(), MaxWait),

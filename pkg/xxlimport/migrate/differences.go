@@ -43,7 +43,7 @@ var rules = []struct {
 	{"misfire", "A late fire still runs; the misfire strategy applies only after an outage of over 60 s (180 s on AWS), not 5 s",
 		func(f facts) bool { return f.kind != schedule.Manual && !f.ended }},
 	{"broadcast_children", "Children start once for the whole broadcast, not once for each shard",
-		func(f facts) bool { return f.Broadcast() && f.Children() != nil }},
+		func(f facts) bool { return f.Broadcasts() && f.Children() != nil }},
 	{"child_in_other_group", "A child is in another group, and is started by whichever scheduler ran its parent; move both groups together",
 		func(f facts) bool { return f.childAbroad }},
 }
