@@ -19,8 +19,8 @@ type Envelope struct {
 	Group          string        `json:"group"`
 	Run            job.RunID     `json:"run"`
 	Attempt        int           `json:"attempt"`
-	AttemptID      job.AttemptID `json:"attempt_id"`
-	Origin         job.Origin    `json:"origin"`
+	AttemptID      job.AttemptID `json:"attempt_id,omitempty"`
+	Origin         job.Origin    `json:"origin,omitempty"`
 	PlannedAt      time.Time     `json:"planned_at"`
 	IdempotencyKey string        `json:"idempotency_key"`
 	// Params is the params themselves if they are JSON, and otherwise a JSON string.
@@ -30,6 +30,8 @@ type Envelope struct {
 	// Token and Callback let the target of an async job report on this attempt.
 	Token    string `json:"token,omitempty"`
 	Callback string `json:"callback,omitempty"`
+	// Chunk is set for a part of a run, which has no AttemptID or Origin.
+	*Chunk
 }
 
 // Parent is a job.ParentResult whose result is embedded as params are.
@@ -56,6 +58,7 @@ func encodeEnvelope(call Request, params string) ([]byte, error) {
 		Params:         embed(params),
 		Token:          call.Token,
 		Callback:       call.Callback,
+		Chunk:          call.Chunk,
 	}
 	for _, parent := range call.Parents {
 		e.Parents = append(e.Parents, Parent{parent, embed(parent.Result)})
@@ -78,10 +81,12 @@ func embed(text string) json.RawMessage {
 
 func isJSON(text []byte) bool { return json.Valid(text) && utf8.Valid(text) }
 
+type header struct{ name, value string }
+
 // Headers yields the names and values that go with every request or message. The values are ASCII.
 func Headers(call Request) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		for _, h := range [...]struct{ name, value string }{
+		for _, h := range append([]header{
 			{"Secondhand-Job", url.PathEscape(call.Job.Name)},
 			{"Secondhand-Group", url.PathEscape(call.Job.Ref().Group)},
 			{"Secondhand-Run", string(call.Run)},
@@ -90,7 +95,7 @@ func Headers(call Request) iter.Seq2[string, string] {
 			{"Idempotency-Key", call.IdempotencyKey},
 			{"Secondhand-Token", call.Token},
 			{"Secondhand-Callback", call.Callback},
-		} {
+		}, call.Chunk.headers()...) {
 			if h.value != "" && !yield(h.name, h.value) {
 				return
 			}

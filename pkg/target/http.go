@@ -36,6 +36,9 @@ func (h httpCaller) Call(ctx context.Context, call Request) job.Outcome {
 	if err == nil {
 		err = resp.Err()
 	}
+	if err == nil && resp.Cut && call.Chunk.hasRows() {
+		err = errAnswerCut
+	}
 	if out.OK = err == nil; !out.OK {
 		out.Error = secrets.Redact(err.Error(), false)
 		out.Permanent = resp.Permanent() || outbound.Refused(err)
@@ -95,23 +98,25 @@ func fillHeader(ctx context.Context, name, text string, secrets *secret.Filler) 
 }
 
 // httpBody returns the body, and gives header a Content-Type for it unless the job did.
-// A chained run sends the envelope, with that body as its params.
+// A chained run or a chunk sends the envelope, with that body as its params.
 func httpBody(ctx context.Context, call Request, header http.Header, secrets *secret.Filler) (body []byte, err error) {
 	spec, contentType := call.Job.HTTP, header.Get("Content-Type")
+	wrapped := len(call.Parents) > 0 || call.Chunk != nil
 	switch {
 	case call.Params != nil:
 		body = []byte(*call.Params)
 	case spec.Body != "":
 		body, err = fillBody(ctx, spec.Body, contentType, secrets)
+	case call.Chunk.hasRows(): // rows fit no header, so they need a body whatever the method
 	case spec.Method != http.MethodPost && spec.Method != http.MethodPut && spec.Method != http.MethodPatch:
 		return nil, nil
-	case len(call.Parents) == 0:
+	case !wrapped:
 		header.Set("Content-Type", cmp.Or(contentType, "application/json"))
 		return EncodeEnvelope(call)
 	}
 	switch {
 	case err != nil:
-	case len(call.Parents) > 0:
+	case wrapped:
 		// The job's own type describes its body, which here is only a part.
 		header.Set("Content-Type", "application/json")
 		return encodeEnvelope(call, string(body))

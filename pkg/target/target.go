@@ -22,6 +22,8 @@ type Request struct {
 	job.Call
 	// Callback is where the target may use the call's token. It is empty without a token or a public URL.
 	Callback string
+	// Chunk is set if the call is for a part of its run.
+	Chunk *Chunk
 }
 
 // Caller serves some kinds of target.

@@ -23,7 +23,7 @@ func (c *Caller) invoke(ctx context.Context, call target.Request) job.Outcome {
 	if err != nil {
 		return refusal(err)
 	}
-	result, err := c.lambda.Invoke(ctx, &lambda.InvokeInput{
+	result, err := c.lambda.Invoke(context.WithValue(ctx, keepKey{}, call.Keep), &lambda.InvokeInput{
 		FunctionName:   &call.Job.Lambda.Function,
 		InvocationType: types.InvocationTypeRequestResponse,
 		Payload:        event,
@@ -54,8 +54,11 @@ func accepts(result []byte) bool {
 	return json.Unmarshal(result, &answer) == nil && answer.Accepted
 }
 
-// maxAnswer is all that is read of an answer. The SDK would hold a function's whole 6 MB, for each of many calls.
+// maxAnswer is all that is read of an answer, unless the call keeps more. The SDK would hold a function's whole 6 MB, for each of many calls.
 const maxAnswer = 64 << 10
+
+// keepKey carries a call's Keep through the SDK to shortBodies.
+type keepKey struct{}
 
 type shortBodies struct{ client *outbound.Client }
 
@@ -64,10 +67,12 @@ func (s shortBodies) Do(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	resp.ContentLength = min(resp.ContentLength, maxAnswer)
+	keep, _ := req.Context().Value(keepKey{}).(int)
+	limit := int64(max(keep, maxAnswer))
+	resp.ContentLength = min(resp.ContentLength, limit)
 	resp.Body = struct {
 		io.Reader
 		io.Closer
-	}{io.LimitReader(resp.Body, maxAnswer), resp.Body}
+	}{io.LimitReader(resp.Body, limit), resp.Body}
 	return resp, nil
 }
