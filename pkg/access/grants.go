@@ -57,6 +57,10 @@ func (s *Service) grantFrom(ctx context.Context, by Principal, action Action, as
 	if err != nil {
 		return nil, err
 	}
+	choices := roles
+	if action == ManageUsers {
+		choices = roles[1:] // a worker is a process, which has a key
+	}
 	var grants []grant
 	var all problem.List
 	seen := map[string]bool{}
@@ -66,7 +70,7 @@ func (s *Service) grantFrom(ctx context.Context, by Principal, action Action, as
 		if err := by.Check(action, g.Group); err != nil {
 			return nil, problem.All(err).Under(field)
 		}
-		faults := job.CheckChoice("role", g.Role, roles...)
+		faults := job.CheckChoice("role", g.Role, choices...)
 		id := allGroupsID
 		if at, ok := dir.find(g.Group); ok {
 			id = dir.Groups[at].ID

@@ -41,16 +41,24 @@ const (
 	ManageUsers
 	// Import brings groups, jobs and users over from another scheduler.
 	Import
+	// ViewWork reads a group's runs with their chunks, and the jobs that run on workers.
+	ViewWork
+	// Work claims chunks, and saves the jobs that run on workers.
+	Work
 )
 
 // rule is what an action takes: a role in the group concerned, or, if global, on all groups.
 type rule struct {
 	role   account.Role
 	global bool
+	// worker lets account.Worker do it too.
+	worker bool
 }
 
 var rules = map[Action]rule{
 	View:          {role: account.Viewer},
+	ViewWork:      {role: account.Viewer, worker: true},
+	Work:          {role: account.Operator, worker: true},
 	RunJobs:       {role: account.Operator},
 	EditJobs:      {role: account.Operator},
 	ListSecrets:   {role: account.Operator},
@@ -62,11 +70,11 @@ var rules = map[Action]rule{
 	Import:        {role: account.Admin, global: true},
 }
 
-// roles is in rising order.
-var roles = []account.Role{account.Viewer, account.Operator, account.Admin}
+// roles is in rising order. A worker is the least, and does only what a rule lets it.
+var roles = []account.Role{account.Worker, account.Viewer, account.Operator, account.Admin}
 
-func includes(held, needed account.Role) bool {
-	return slices.Contains(roles, needed) && slices.Index(roles, held) >= slices.Index(roles, needed)
+func (r rule) admits(held account.Role) bool {
+	return r.worker && held == account.Worker || slices.Contains(roles, r.role) && slices.Index(roles, held) >= slices.Index(roles, r.role)
 }
 
 // Principal is an authenticated caller. The zero value may do nothing.
@@ -84,7 +92,7 @@ func (p Principal) Can(action Action, group string) bool {
 	}
 	rule := rules[action]
 	return slices.ContainsFunc(p.Grants, func(g account.Grant) bool {
-		return includes(g.Role, rule.role) && (g.Group == account.AllGroups || g.Group == group && !rule.global)
+		return rule.admits(g.Role) && (g.Group == account.AllGroups || g.Group == group && !rule.global)
 	})
 }
 

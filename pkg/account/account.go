@@ -3,7 +3,7 @@ package account
 
 import "time"
 
-// Role is how much its holder may do in a group. Each role includes the ones before it.
+// Role is how much its holder may do in a group. Each role includes the ones before it, but for Worker.
 type Role string
 
 // The roles.
@@ -11,6 +11,8 @@ const (
 	Viewer   Role = "viewer"
 	Operator Role = "operator"
 	Admin    Role = "admin"
+	// Worker is the part of Operator that a worker process needs, for keys only. It does not include Viewer.
+	Worker Role = "worker"
 )
 
 // AllGroups in a Grant stands for every group, present and future.
@@ -19,7 +21,7 @@ const AllGroups = "*"
 // Grant is a role in a group.
 type Grant struct {
 	Group string `json:"group" doc:"A group's name, or * for all groups."`
-	Role  Role   `json:"role" enum:"viewer,operator,admin"`
+	Role  Role   `json:"role" enum:"viewer,operator,admin,worker"`
 }
 
 // GroupID numbers a group. It fits 31 bits and is never reused.

@@ -70,6 +70,9 @@ func (s *server) listShards(ctx context.Context, p access.Principal, in *struct 
 	if err != nil {
 		return nil, err
 	}
+	if err := p.Check(access.View, run.Group); err != nil {
+		return nil, err
+	}
 	from, err := strconv.Atoi(cmp.Or(in.Cursor, "0"))
 	if err != nil || from < 0 {
 		return nil, errShardCursor.At("cursor", nil)
@@ -90,6 +93,9 @@ func (s *server) getLog(ctx context.Context, p access.Principal, in *struct {
 }) (*reply[wire.Log], error) {
 	run, err := s.viewRun(ctx, p, in.ID)
 	if err != nil {
+		return nil, err
+	}
+	if err := p.Check(access.View, run.Group); err != nil {
 		return nil, err
 	}
 	number := cmp.Or(in.Attempt, len(run.Attempts), 1)

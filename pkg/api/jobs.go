@@ -22,13 +22,13 @@ const jobPath = "/v1/groups/{group}/jobs/{name}"
 
 func (s *server) jobRoutes() {
 	const tag = "Jobs"
-	handle(s, route{id: "create-job", at: "POST /v1/jobs", need: access.EditJobs, creates: true, tag: tag, summary: "Create a job",
+	handle(s, route{id: "create-job", at: "POST /v1/jobs", need: access.Work, creates: true, tag: tag, summary: "Create a job",
 		doc: "A repeat changes nothing. A different job of the same name is a conflict."}, s.createJob)
 	handle(s, route{id: "list-jobs", at: "GET /v1/jobs", need: access.View, tag: tag, summary: "List jobs by group and name"}, s.listJobs)
-	handle(s, route{id: "apply-jobs", at: "POST /v1/jobs/apply", need: access.EditJobs, maxBody: wire.MaxApplyBody, tag: tag, summary: "Create or replace many jobs",
+	handle(s, route{id: "apply-jobs", at: "POST /v1/jobs/apply", need: access.Work, maxBody: wire.MaxApplyBody, tag: tag, summary: "Create or replace many jobs",
 		doc: "If one job is bad, none is saved."}, s.applyJobs)
-	handle(s, route{id: "get-job", at: "GET " + jobPath, need: access.View, tag: tag, summary: "Get a job"}, onJob(s.Engine.Job))
-	handle(s, route{id: "put-job", at: "PUT " + jobPath, need: access.EditJobs, creates: true, tag: tag, summary: "Create or replace a job",
+	handle(s, route{id: "get-job", at: "GET " + jobPath, need: access.ViewWork, tag: tag, summary: "Get a job"}, s.getJob)
+	handle(s, route{id: "put-job", at: "PUT " + jobPath, need: access.Work, creates: true, tag: tag, summary: "Create or replace a job",
 		doc: "Takes a definition, or a job as it was read. With a revision, a job that has changed since is a conflict."}, s.putJob)
 	handle(s, route{id: "delete-job", at: "DELETE " + jobPath, need: access.EditJobs, tag: tag, summary: "Delete a job"}, s.deleteJob)
 	handle(s, route{id: "pause-job", at: "POST " + jobPath + "/pause", need: access.RunJobs, tag: tag, summary: "Pause a job"}, onJob(s.Engine.Pause))
@@ -125,13 +125,16 @@ func (s *server) checkJobGroups(ctx context.Context, p access.Principal, defs []
 	field := func(i int) string { return prefix(i) + "group" }
 	groups := each(defs, func(d job.Definition) string { return d.Ref().Group })
 	for i, group := range groups {
-		if err := p.Check(access.EditJobs, group); err != nil {
+		if err := p.Check(access.Work, group); err != nil {
 			return problem.All(err).Under(field(i))
 		}
 		d := defs[i]
 		if err := cmp.Or(checkParents(p, prefix(i)+"after", d.Refs(d.After)), checkParents(p, prefix(i)+"after_failure", d.Refs(d.AfterFailure))); err != nil {
 			return err
 		}
+	}
+	if err := s.checkWorkerJobs(ctx, p, defs, prefix); err != nil {
+		return err
 	}
 	if err := s.checkChildren(ctx, p, defs, prefix); err != nil {
 		return err
@@ -142,7 +145,7 @@ func (s *server) checkJobGroups(ctx context.Context, p access.Principal, defs []
 // checkParents keeps a job from being sent the results of jobs that its author may not view.
 func checkParents(p access.Principal, field string, parents []job.Ref) error {
 	for i, parent := range parents {
-		if err := p.Check(access.View, parent.Group); err != nil {
+		if err := p.Check(access.ViewWork, parent.Group); err != nil {
 			return problem.All(err).Under(fmt.Sprintf("%s[%d]", field, i))
 		}
 	}

@@ -174,6 +174,67 @@ func (f *fixture) furnish(op operation) string {
 	return line
 }
 
+// forWorkers is all that the role worker reaches, given a job with another target.
+var forWorkers = []string{
+	"get-health", "sign-in", "sign-out", "change-password", "get-me", "preview-schedule", "list-groups",
+	"list-runs", "get-run", "get-attempt",
+}
+
+func TestEveryRouteAsAWorker(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		must(f.root.CreateGroup(ctx, "team", ""))
+		// The viewer's grant passes the first check of a route that names no group.
+		own, other := f.key("team:worker", "default:viewer"), f.key("default:worker")
+		for _, op := range f.operations() {
+			id, want := op.OperationID, permissions[op.OperationID]
+			line := f.furnish(op)
+			for token, allowed := range map[string]bool{own: slices.Contains(forWorkers, id), other: slices.Contains(forWorkers, id) && want.least <= outsider} {
+				w := f.send(token, line, want.body)
+				refused := w.Code == http.StatusForbidden || want.hides && w.Code == http.StatusNotFound || want.least == target && w.Code == http.StatusUnauthorized
+				if allowed && w.Code >= 300 && f.problems(w)[0].Code != allowedRefusals[id] || !allowed && (!refused || f.problems(w)[0].Code == allowedRefusals[id]) {
+					t.Errorf("%s as a worker (of the group: %v): %d %s", id, token == own, w.Code, w.Body)
+				}
+			}
+		}
+	})
+}
+
+func TestAWorkerSavesOnlyWorkerJobs(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		must(f.root.CreateGroup(ctx, "team", ""))
+		hook := must(f.root.CreateJob(ctx, definition("team", "hook", ""))).Job
+		c := f.client(f.key("team:worker"))
+		task := func(group, name string) job.Definition {
+			return job.Definition{Group: group, Name: name, Target: job.Target{Worker: &job.Worker{Task: "t"}}}
+		}
+		must(c.CreateJob(ctx, task("team", "mine")))
+		edited := must(c.Job(ctx, job.Ref{Group: "team", Name: "mine"})).Definition
+		edited.Schedule = "@daily"
+		must(c.Apply(ctx, []job.Definition{edited, task("team", "second")}, false))
+
+		for name, row := range map[string]struct {
+			d     job.Definition
+			code  problem.Code
+			field string
+		}{
+			"a new job with another target": {definition("team", "new", ""), "access.not_worker_job", "worker"},
+			"its job given another target":  {definition("team", "mine", ""), "access.not_worker_job", "worker"},
+			"taking over another's job":     {task("team", "hook"), "access.not_worker_job", "name"},
+			"a job of another group":        {task("default", "mine"), "access.denied", ""},
+		} {
+			if field := f.refused(errOf(c.PutJob(ctx, row.d, 0)), problem.Forbidden, row.code); field != row.field {
+				t.Errorf("%s: refused at %q, want %q", name, field, row.field)
+			}
+			f.refused(errOf(c.CreateJob(ctx, row.d)), problem.Forbidden, row.code)
+			f.refused(errOf(c.Apply(ctx, []job.Definition{task("team", "fine"), row.d}, false)), problem.Forbidden, row.code)
+		}
+		if jobs := must(f.root.JobPage(ctx, client.JobQuery{})).Items; len(jobs) != 3 || !reflect.DeepEqual(jobs[0], hook) || jobs[1].Schedule != "@daily" {
+			t.Errorf("the jobs are %+v", jobs)
+		}
+		f.refused(errOf(f.root.CreateUser(ctx, account.NewUser{Name: "ann", Password: password, Grants: grants("team:worker")})), problem.Invalid, "value.unknown")
+	})
+}
+
 func TestEveryRouteAsEveryRole(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		must(f.root.CreateGroup(ctx, "team", ""))

@@ -164,10 +164,14 @@ func checkQuery(raw string, op *huma.Operation) (faults problem.List) {
 
 // scope returns the groups that a list shows: the one asked for, or else all that p may view.
 func (s *server) scope(ctx context.Context, p access.Principal, group string) (engine.Scope, error) {
+	return s.scopeOf(ctx, p, access.View, group)
+}
+
+func (s *server) scopeOf(ctx context.Context, p access.Principal, action access.Action, group string) (engine.Scope, error) {
 	if group == "" {
-		return engine.Scope(p.Scope(access.View)), nil
+		return engine.Scope(p.Scope(action)), nil
 	}
-	if err := p.Check(access.View, group); err != nil {
+	if err := p.Check(action, group); err != nil {
 		return engine.Scope{}, err
 	}
 	_, err := s.Access.Group(ctx, group)

@@ -27,9 +27,9 @@ func (s *server) runRoutes() {
 	const tag = "Runs"
 	handle(s, route{id: "run-job", at: "POST " + jobPath + "/run", need: access.RunJobs, status: http.StatusAccepted, tag: tag, summary: "Run a job now",
 		doc: "Answers once the run is stored, without waiting for it."}, s.runJob)
-	handle(s, route{id: "list-runs", at: "GET /v1/runs", need: access.View, tag: tag, summary: "List runs, newest first"}, s.listRuns)
-	handle(s, route{id: "get-run", at: "GET /v1/runs/{id}", need: access.View, tag: tag, summary: "Get a run with its log"}, s.getRun)
-	handle(s, route{id: "get-attempt", at: "GET /v1/attempts/{id}", need: access.View, tag: tag, summary: "Get the run that an attempt belongs to"}, s.getAttempt)
+	handle(s, route{id: "list-runs", at: "GET /v1/runs", need: access.ViewWork, tag: tag, summary: "List runs, newest first"}, s.listRuns)
+	handle(s, route{id: "get-run", at: "GET /v1/runs/{id}", need: access.ViewWork, tag: tag, summary: "Get a run with its log"}, s.getRun)
+	handle(s, route{id: "get-attempt", at: "GET /v1/attempts/{id}", need: access.ViewWork, tag: tag, summary: "Get the run that an attempt belongs to"}, s.getAttempt)
 	handle(s, route{id: "get-daily-report", at: "GET /v1/reports/daily", need: access.View, tag: tag, summary: "Count runs by UTC day"}, s.dailyReport)
 }
 
@@ -70,7 +70,7 @@ func (s *server) listRuns(ctx context.Context, p access.Principal, in *runFilter
 		in.Group = cmp.Or(in.Group, job.DefaultGroup)
 		q.Job = job.Ref{Group: in.Group, Name: in.Job}
 	}
-	if q.Scope, err = s.scope(ctx, p, in.Group); err != nil {
+	if q.Scope, err = s.scopeOf(ctx, p, access.ViewWork, in.Group); err != nil {
 		return nil, err
 	}
 	if q.From, q.To, err = parseRange(in.From, in.To, timeParam); err != nil {
@@ -108,7 +108,7 @@ func (s *server) getAttempt(ctx context.Context, p access.Principal, in *struct 
 
 // visibleRun answers alike for a run that does not exist and one that p may not view, since ids can be guessed.
 func visibleRun(p access.Principal, id string, run job.Run, err error) (*reply[job.Run], error) {
-	if problem.All(err) != nil || err == nil && !p.Can(access.View, run.Group) {
+	if problem.All(err) != nil || err == nil && !p.Can(access.ViewWork, run.Group) {
 		return nil, errNoRun.At("id", problem.Args{"id": id})
 	}
 	return answer(showRun(run), err)

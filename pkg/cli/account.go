@@ -15,13 +15,13 @@ import (
 
 // grantFlag declares --grant, which is required.
 func grantFlag(cmd *cobra.Command, grants *[]account.Grant) *cobra.Command {
-	cmd.Flags().Func("grant", "GROUP:`ROLE`, or a role alone for all groups: viewer, operator or admin; repeat for more", func(text string) error {
+	cmd.Flags().Func("grant", "GROUP:`ROLE`, or a role alone for all groups: viewer, operator, admin or worker; repeat for more", func(text string) error {
 		group, role, found := strings.Cut(text, ":")
 		if !found {
 			group, role = account.AllGroups, text
 		}
 		*grants = append(*grants, account.Grant{Group: group, Role: account.Role(role)})
-		return job.CheckChoice("", account.Role(role), account.Viewer, account.Operator, account.Admin).Err()
+		return job.CheckChoice("", account.Role(role), account.Viewer, account.Operator, account.Admin, account.Worker).Err()
 	})
 	must(cmd.MarkFlagRequired("grant"))
 	return cmd
