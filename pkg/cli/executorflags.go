@@ -53,7 +53,6 @@ func (f *executorFlags) declare(cmd *cobra.Command) {
 	text("glue", "have the group's XXL-JOB executors run the source in this `file`", &f.file)
 	text("glue-type", "the source's `language` (default as before, or by the file's extension)", &f.glueType)
 	text("glue-remark", "`text` about this version of the source", &f.glueNote)
-	executorField(f, cmd, "params", "`text` for the handler or source", parseText[string], func(e target, v string) { e.Params = v })
 	executorField(f, cmd, "route", "`rule` that chooses the executor, such as round, failover or broadcast (default first)", parseText[job.Route], func(e target, v job.Route) { e.Route = v })
 	executorField(f, cmd, "executor-timeout", "`duration` after which the executor stops a run (default none)", parseDuration, func(e target, v job.Duration) { e.Timeout = v })
 	var children []job.ID

@@ -67,9 +67,10 @@ func (a *app) createCommand() *cobra.Command {
 		return a.sayJob(saved, string(saved.Change), saved.Job)
 	}), `job create ping --schedule "*/5 * * * * ?" --url http://127.0.0.1:9000/ping`,
 		`job create report --schedule "30 8 * * MON-FRI" --zone Europe/Zurich --function build-report`,
-		`job create billing/settle --schedule "0 0 2 * * ?" --handler settleJob --route failover`)
+		`job create billing/settle --schedule "0 0 2 * * ?" --handler settleJob --route failover`,
+		`job create interest --task add-interest --total 1000000000 --size 5000 --max-running 50`)
 	flags.declare(cmd)
-	cmd.MarkFlagsOneRequired("url", "function", "queue", "handler", "glue")
+	cmd.MarkFlagsOneRequired("url", "function", "queue", "task", "handler", "glue")
 	return cmd
 }
 
@@ -164,6 +165,8 @@ func describeTarget(t job.Target) (target, body string) {
 		return "function " + t.Lambda.Function, t.Lambda.Params
 	case t.SQS != nil:
 		return "queue " + t.SQS.Queue, t.SQS.Body
+	case t.Worker != nil:
+		return "task " + t.Worker.Task, t.Worker.Params
 	case t.Executor != nil && t.Executor.Glue != nil:
 		return "glue " + string(t.Executor.Glue.Type), t.Executor.Params
 	case t.Executor != nil:
@@ -191,6 +194,7 @@ func (a *app) getJob(ctx context.Context, c *client.Client, ref job.Ref) error {
 		p.field("After", strings.Join(j.After, ", "))
 		p.field("After failure", strings.Join(j.AfterFailure, ", "))
 		writeTarget(p, j.Target)
+		writeKind(p, j.Kind)
 		writePolicy(p, j.WithDefaults().Policy)
 		writeAlerts(p, j.Alerts)
 		p.field("Alert e-mail", alarms)
@@ -226,7 +230,9 @@ func writeTarget(p *page, t job.Target) {
 }
 
 func writePolicy(p *page, policy job.Policy) {
-	p.field("Timeout", policy.Timeout.String())
+	if policy.Timeout != 0 {
+		p.field("Timeout", policy.Timeout.String())
+	}
 	p.field("Retries", fmt.Sprintf("%d, backing off from %s to %s", *policy.Retries, policy.Backoff, policy.MaxBackoff))
 	p.field("Overlap", string(policy.Overlap))
 	p.field("Catch-up", string(policy.CatchUp))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"maps"
 	"strings"
 	"time"
@@ -23,9 +24,10 @@ var (
 type jobFlags struct {
 	changes []func(*job.Definition)
 	// The target's flags depend on each other, so they are applied together.
-	url, function, queue, method, body *string
-	headers                            [][2]string
-	executor                           executorFlags
+	url, function, queue, task, method, body, params *string
+	headers                                          [][2]string
+	executor                                         executorFlags
+	kind                                             kindFlags
 }
 
 // field declares a flag that sets one field of the definition.
@@ -47,7 +49,8 @@ func (f *jobFlags) declare(cmd *cobra.Command) {
 	field(f, flags, "end-at", "nothing fires after this RFC 3339 `time`", jobfile.ParseTime, func(d def) *time.Time { return &d.EndAt })
 	field(f, flags, "jitter", "move every fire later by a fixed amount up to this `duration`", parseDuration, func(d def) *job.Duration { return &d.Jitter })
 	f.declareTarget(cmd)
-	field(f, flags, "timeout", "`duration` allowed for each call (default 30s)", parseDuration, func(d def) *job.Duration { return &d.Timeout })
+	f.declareKind(cmd)
+	field(f, flags, "timeout", "`duration` allowed for each call or chunk (default 30s, or none on workers)", parseDuration, func(d def) *job.Duration { return &d.Timeout })
 	field(f, flags, "retries", "`number` of further attempts after a failure (default 3)", pointer(count(0, job.MaxRetries)), func(d def) **int { return &d.Retries })
 	field(f, flags, "backoff", "`duration` before the first retry, doubled for each later one (default 2s)", parseDuration, func(d def) *job.Duration { return &d.Backoff })
 	field(f, flags, "max-backoff", "longest `duration` between retries (default 10m)", parseDuration, func(d def) *job.Duration { return &d.MaxBackoff })
@@ -77,20 +80,31 @@ func (f *jobFlags) declareTarget(cmd *cobra.Command) {
 	})
 	flags.Var(value[*string]{&f.function, "name", text}, "function", "invoke this Lambda function")
 	flags.Var(value[*string]{&f.queue, "name", text}, "queue", "send to this SQS queue")
-	flags.Var(value[*string]{&f.body, "text", text}, "body", "the request's or message's body, or the function's params")
+	flags.Var(value[*string]{&f.task, "name", text}, "task", "run this task on the group's workers")
+	flags.Var(value[*string]{&f.body, "text", text}, "body", "the request's or message's body")
+	flags.Var(value[*string]{&f.params, "text", text}, "params", "the arguments of the task, function, handler or source")
 	f.executor.declare(cmd)
-	cmd.MarkFlagsMutuallyExclusive("url", "function", "queue", "handler", "glue")
+	cmd.MarkFlagsMutuallyExclusive("url", "function", "queue", "task", "handler", "glue")
 	cmd.MarkFlagsMutuallyExclusive("body", "params")
 }
 
 func (f *jobFlags) empty() bool {
-	return len(f.changes)+len(f.headers) == 0 && f.url == nil && f.function == nil && f.queue == nil && f.method == nil && f.body == nil && f.executor.given == ""
+	return len(f.changes)+len(f.headers) == 0 && f.url == nil && f.function == nil && f.queue == nil && f.method == nil && f.body == nil &&
+		f.task == nil && f.params == nil && f.kind.empty() && f.executor.given == ""
 }
 
 func (f *jobFlags) apply(d *job.Definition) error {
+	f.kind.choose(&d.Kind)
+	if err := f.kind.apply(&d.Kind); err != nil {
+		return err
+	}
+	if f.task != nil && d.Worker == nil && d.Timeout == job.Duration(job.DefaultTimeout) {
+		d.Timeout = 0 // the default of a call would cut a handler short
+	}
 	for _, change := range f.changes {
 		change(d)
 	}
+	f.body = cmp.Or(f.body, f.params)
 	// Another kind of target starts afresh; the same kind keeps what no flag names.
 	switch {
 	case f.url != nil && d.HTTP == nil:
@@ -99,6 +113,8 @@ func (f *jobFlags) apply(d *job.Definition) error {
 		d.Target = job.Target{Lambda: &job.Lambda{}}
 	case f.queue != nil && d.SQS == nil:
 		d.Target = job.Target{SQS: &job.SQS{}}
+	case f.task != nil && d.Worker == nil:
+		d.Target = job.Target{Worker: &job.Worker{}}
 	case f.executor.chosen() && d.Executor == nil:
 		d.Target = job.Target{Executor: &job.Executor{}}
 	}
@@ -113,6 +129,9 @@ func (f *jobFlags) apply(d *job.Definition) error {
 	case d.SQS != nil:
 		set(&d.SQS.Queue, f.queue)
 		set(&d.SQS.Body, f.body)
+	case d.Worker != nil:
+		set(&d.Worker.Task, f.task)
+		set(&d.Worker.Params, f.body)
 	case d.Executor != nil:
 		set(&d.Executor.Params, f.body)
 	}

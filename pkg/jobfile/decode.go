@@ -21,6 +21,8 @@ var (
 	errAliases    = problem.Template{Kind: problem.TooLarge, Code: "file.aliases", Message: "the file's aliases expand to more than {limit} MiB, or without end", Fix: "use fewer aliases, or split the file"}
 	errBool       = problem.Template{Code: "bool.invalid", Message: `"{value}" is neither true nor false`, Fix: "write true or false"}
 	errNumber     = problem.Template{Code: "number.invalid", Message: `"{value}" is not a whole number`, Fix: "write digits, such as 3"}
+	errDecimal    = problem.Template{Code: "decimal.invalid", Message: `"{value}" is not a number`, Fix: "write digits with a point, such as 0.05"}
+	errBareKind   = problem.Template{Code: "kind.empty", Message: "with nothing after it, this would leave the job stand-alone", Fix: `write "{key}: {}" for its defaults, or remove it`}
 	errJobID      = problem.Template{Code: "job.id_invalid", Message: `"{value}" is not a job's ID`, Fix: "write the number that `secondhand job get` shows"}
 	errTime       = problem.Template{Code: "time.invalid", Message: `"{value}" is not a time with an offset`, Fix: "write it as 2027-01-04T09:00:00Z or 2027-01-04T09:00:00+08:00"}
 	errTag        = problem.Template{Code: "file.tag", Message: "the YAML tag {tag} is not supported", Fix: "write the value itself, and put it in quotes if it starts with !"}
@@ -171,12 +173,26 @@ func (d *decoder) decodeStruct(n *yaml.Node, out reflect.Value, path string) {
 	}
 	fields := d.fields(out.Type())
 	for _, e := range d.entries(n, path) {
-		if index := fields[e.key.Value]; index != nil {
+		if index := fields[e.key.Value]; index != nil && isBareKind(e, out.FieldByIndex(index)) {
+			d.fault(e.key, errBareKind.At(join(path, e.key.Value), problem.Args{"key": e.key.Value}))
+		} else if index != nil {
 			d.decode(e.value, out.FieldByIndex(index), join(path, e.key.Value))
 		} else if !d.stopped() {
 			d.fault(e.key, problem.UnknownKey(join(path, e.key.Value), e.key.Value, slices.Sorted(maps.Keys(fields))))
 		}
 	}
+}
+
+// isBareKind spots "broadcast:", which looks like a choice and is a null.
+func isBareKind(e entry, field reflect.Value) bool {
+	if !isNull(e.value) || e.value.Value != "" {
+		return false
+	}
+	switch field.Interface().(type) {
+	case *job.Broadcast, *job.Range, *job.Dataflow, *job.Crowd:
+		return true
+	}
+	return false
 }
 
 func (d *decoder) decodeMap(n *yaml.Node, out reflect.Value, path string) {
@@ -223,6 +239,14 @@ func setScalar(out reflect.Value, text string) (err error) {
 	case *int:
 		if *v, err = strconv.Atoi(text); err != nil {
 			err = errNumber.At("", problem.Args{"value": text})
+		}
+	case *int64:
+		if *v, err = strconv.ParseInt(text, 10, 64); err != nil {
+			err = errNumber.At("", problem.Args{"value": text})
+		}
+	case *float64:
+		if *v, err = strconv.ParseFloat(text, 64); err != nil {
+			err = errDecimal.At("", problem.Args{"value": text})
 		}
 	case *job.ID:
 		id, fault := strconv.ParseInt(text, 10, 32)

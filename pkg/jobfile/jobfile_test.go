@@ -73,6 +73,7 @@ func TestFormsOfOneFileReadTheSame(t *testing.T) {
 }
 
 func TestEveryFieldSurvivesYAML(t *testing.T) {
+	onWorkers := job.Target{Worker: &job.Worker{Task: "t", Params: "{}"}}
 	want := []job.Definition{{
 		Name: "007", Group: "no", Description: "1.50", Paused: true,
 		Timing: job.Timing{Schedule: "@daily", Zone: "Asia/Tokyo", Jitter: job.Duration(time.Minute),
@@ -83,6 +84,11 @@ func TestEveryFieldSurvivesYAML(t *testing.T) {
 	},
 		{Name: "f", Target: job.Target{Lambda: &job.Lambda{Function: "f", Params: "{}"}}},
 		{Name: "q", Target: job.Target{SQS: &job.SQS{Queue: "q", Body: "[]"}}},
+		{Name: "b", Target: onWorkers, Kind: job.Kind{Broadcast: &job.Broadcast{}}},
+		{Name: "r", Target: onWorkers, Kind: job.Kind{Lanes: 2, Threads: 4, MaxRunning: 9, GiveUp: 0.05,
+			Range: &job.Range{From: new(int64(0)), To: new(int64(1<<63 - 1)), Size: 1 << 40, Skip: 7, Finish: true}}},
+		{Name: "d", Target: onWorkers, Kind: job.Kind{Dataflow: &job.Dataflow{Shards: 2, Streaming: true}}},
+		{Name: "c", Target: onWorkers, Kind: job.Kind{Crowd: &job.Crowd{File: "f", Batch: 5, Linger: job.Duration(time.Second), Merge: true, Rate: 50}}},
 	}
 	text, err := yaml.Marshal(map[string][]job.Definition{"jobs": want})
 	if err != nil {
@@ -119,6 +125,10 @@ func TestFaults(t *testing.T) {
 		{"a bare colon", head + "    description: note: this", "file.unquoted", 5, `description: "note: this"`},
 		{"bare JSON as a body", head + `      body: {"a": 1}`, "value.not_text", 5, "jobs[0].http.body"},
 		{"an alias with no anchor", head + "    zone: *zone", "file.syntax", 5, "unknown anchor"},
+		{"a kind with nothing after it", head + "    broadcast:\n", "kind.empty", 5, `"broadcast: {}"`},
+		{"an id past 64 bits", head + "    range: {total: 9223372036854775808}", "number.invalid", 5, "jobs[0].range.total"},
+		{"a share in words", head + "    give_up: half", "decimal.invalid", 5, "jobs[0].give_up"},
+		{"a share that is no number", head + "    range: {total: 9}\n    give_up: NaN", "value.out_of_range", 6, "jobs[0].give_up"},
 		{"a repeated key", head + "    name: b", "key.duplicate", 5, "on line 2"},
 		{"a repeated header", head + "      headers: {A: b,\n        A: c}", "key.duplicate", 6, "jobs[0].http.headers.A"},
 		{"a duration with no unit", head + "    timeout: 30", "duration.invalid", 5, "jobs[0].timeout"},
