@@ -10,12 +10,16 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // partial ends the name of a file that is still being written. Escaping keeps it out of every key's name.
 const partial = "#partial"
 
-// Folder is a Store in a directory that one process uses.
+// abandonedAfter tells a write that a crash cut short from one that another process is making.
+const abandonedAfter = 24 * time.Hour
+
+// Folder is a Store in a directory.
 type Folder struct{ dir string }
 
 // OpenFolder makes the directory if need be, and removes the writes that a crash cut short.
@@ -25,7 +29,10 @@ func OpenFolder(dir string) (*Folder, error) {
 	}
 	names, err := fs.Glob(os.DirFS(dir), "*"+partial)
 	for _, name := range names {
-		err = errors.Join(err, os.Remove(filepath.Join(dir, name)))
+		path := filepath.Join(dir, name)
+		if info, statErr := os.Stat(path); statErr == nil && time.Since(info.ModTime()) > abandonedAfter {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
 	}
 	return &Folder{dir}, errors.Join(err, syncDir(filepath.Dir(dir)))
 }

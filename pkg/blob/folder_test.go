@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 )
 
 func TestFolder(t *testing.T) {
@@ -19,6 +20,7 @@ func TestFolder(t *testing.T) {
 		}
 	}
 	must(os.WriteFile(filepath.Join(dir, "1"+partial), nil, 0o600))
+	must(os.Chtimes(filepath.Join(dir, "1"+partial), time.Time{}, time.Now().Add(-2*abandonedAfter)))
 	f, err := OpenFolder(dir)
 	must(err)
 	must(f.Put(ctx, key, strings.NewReader("abcdef")))
