@@ -74,8 +74,8 @@ func (w *worker) attempt(ctx context.Context, h *headRecord, r *runRecord, s *sp
 				return news
 			}
 			r.touch(started, ended)
-			if a := r.last(); outcome.OK && outcome.Accepted && (s.Job.Async != nil || s.Job.Executor != nil) {
-				a.Status, a.Response, a.Supervised = outcome.Status, outcome.Response, s.Job.Executor != nil
+			if a := r.last(); outcome.OK && outcome.Accepted && (s.Job.Async != nil || s.Job.Supervised()) {
+				a.Status, a.Response, a.Supervised = outcome.Status, outcome.Response, s.Job.Supervised()
 				r.accept(ended)
 			} else {
 				r.finish(ending, outcome, s.Job.Policy, ended)
@@ -116,7 +116,7 @@ func (e *Engine) callOf(h *head, r *run, s *spec) job.Call {
 		Job: &s.Job, Run: r.Key.id(), Attempt: len(r.Attempts), AttemptID: r.attemptID(len(r.Attempts) - 1),
 		Origin: r.Key.origin(), PlannedAt: r.Key.Planned.time(), IdempotencyKey: e.installation + "-" + string(r.root().id()),
 		Params: r.Params, Parents: r.Parents, Keep: keptResponse,
-		JobID: r.Key.Job, Shards: r.Of, Worker: r.last().Worker, Workers: r.Workers,
+		JobID: r.Key.Job, Root: r.root().id(), Shards: r.Of, Worker: r.last().Worker, Workers: r.Workers,
 	}
 	_, call.Shard = r.Key.whole()
 	if call.Attempt > 1 {

@@ -35,7 +35,7 @@ type Targets interface {
 	Check(ctx context.Context, d job.Definition) error
 }
 
-// Executors looks after attempts on XXL-JOB executors, which accept them and send no heartbeats.
+// Executors looks after supervised attempts, which XXL-JOB executors or workers accept and send no heartbeats for.
 // The attempts themselves go through Targets.
 type Executors interface {
 	// Count returns how many executors a broadcast would reach.
@@ -44,7 +44,7 @@ type Executors interface {
 	Probe(ctx context.Context, call job.Call) job.Liveness
 	// Abort tells call.Worker to stop. A failure is not repeated.
 	Abort(ctx context.Context, call job.Call)
-	// Salvage copies the log of an attempt that did not succeed. It is called at least once for each.
+	// Salvage clears up after an attempt that did not succeed, as by copying its log. It is called at least once for each.
 	Salvage(ctx context.Context, call job.Call)
 }
 

@@ -182,6 +182,9 @@ func (e *Engine) view(ctx context.Context, r *run) (job.Run, error) {
 	} else if r.Spread != nil {
 		v.Shards = r.Spread.Total
 	}
+	if s.Job.Posted() {
+		v.Board = r.root().id()
+	}
 	if r.Retried {
 		v.RetriedBy = r.Key.retry().id()
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -58,6 +59,9 @@ func (w *worker) supervise(ctx context.Context, h *head, r *runRecord, s *spec) 
 		return w.changeRun(ctx, r, func(r *run) bool { return r.supervised() && len(r.Attempts) == number && change(r) })
 	}
 	switch {
+	case h.Deleted && s.Job.Posted() && r.Value.Cancel == "":
+		// A dataflow would otherwise stream for ever.
+		return again, change(func(r *run) bool { return r.cancel(job.ReasonDeleted, now) })
 	case r.Value.Cancel != "":
 		var mine bool
 		me := newOwner()
@@ -98,13 +102,16 @@ func (w *worker) supervise(ctx context.Context, h *head, r *runRecord, s *spec) 
 
 // salvage has the log of an executor's last attempt copied, if that ended badly.
 func (e *Engine) salvage(ctx context.Context, h *head, r *run, s *spec) {
-	if s.Job.Executor != nil && len(r.Attempts) > 0 && r.last().Accepted && r.last().Worker != "" && r.last().Ending != job.EndSucceeded {
+	if len(r.Attempts) == 0 || r.last().Ending == job.EndSucceeded {
+		return
+	}
+	if s.Job.Posted() || s.Job.Executor != nil && r.last().Accepted && r.last().Worker != "" {
 		e.cfg.Executors.Salvage(ctx, e.callOf(h, r, s))
 	}
 }
 
-// Conclude ends an executor's attempt with its result, which may come before the dispatch has returned.
-// The first result wins. One for an attempt that is unknown, or not an executor's, is dropped.
+// Conclude ends a supervised attempt with its result, which may come before the dispatch has returned.
+// The first result wins. One for an attempt that is unknown, or not supervised, is dropped.
 func (e *Engine) Conclude(ctx context.Context, id job.AttemptID, ending job.Ending, outcome job.Outcome) error {
 	key, err := e.runOfAttempt(ctx, id)
 	if err != nil || id <= 0 || key.Job == 0 {
@@ -119,7 +126,7 @@ func (e *Engine) Conclude(ctx context.Context, id job.AttemptID, ending job.Endi
 		return err
 	}
 	s, err := e.spec(ctx, key.Job, r.Value.Spec)
-	if err != nil || s.Job.Executor == nil {
+	if err != nil || !s.Job.Supervised() {
 		return err
 	}
 	outcome.Response, outcome.Error = job.Clip(outcome.Response, keptResult), job.Clip(outcome.Error, keptError)
@@ -128,7 +135,7 @@ func (e *Engine) Conclude(ctx context.Context, id job.AttemptID, ending job.Endi
 		if ended = r.State == job.Running && r.attemptID(len(r.Attempts)-1) == id && r.Spread == nil; ended {
 			now := e.now()
 			r.touch(r.last().Started, now)
-			r.last().Accepted = true
+			r.last().Accepted, r.last().Worker = true, cmp.Or(outcome.Worker, r.last().Worker)
 			r.finish(ending, outcome, s.Job.Policy, now)
 		}
 		return ended

@@ -96,6 +96,7 @@ type Run struct {
 	DeadLetter     bool           `json:"dead_letter,omitempty" doc:"Set on a failed run until it is retried or discarded."`
 	Shard          *Shard         `json:"shard,omitempty" doc:"Set on one shard of a broadcast."`
 	Shards         int            `json:"shards,omitempty" doc:"Set on a broadcast, whose shards are runs of their own."`
+	Board          RunID          `json:"board,omitempty" doc:"Set on a run whose chunks workers claim. A run shares it with its retries by hand."`
 	RetryOf        RunID          `json:"retry_of,omitempty"`
 	RetriedBy      RunID          `json:"retried_by,omitempty"`
 	Parents        []ParentResult `json:"parents,omitempty" doc:"The runs that started this one."`

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/alert"
+	"github.com/secondhand-scheduler/secondhand/pkg/board"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/fleet"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify"
@@ -29,6 +30,9 @@ type Config struct {
 	Retention time.Duration
 	// PublicURL is where people and async targets reach the API, with no final slash.
 	PublicURL string
+	// Bell, if set, wakes idle workers, and their calls are not held. Files, if set, holds crowd files.
+	Bell  board.Bell
+	Files board.Files
 	// Outside may be nil in a process that only ticks.
 	Outside *Outside
 	// Log defaults to slog.Default().
@@ -52,8 +56,9 @@ type Outside struct {
 type Scheduler struct {
 	*engine.Engine
 	Alerts *alert.Service
-	// Fleet is nil in a process that only ticks.
-	Fleet *fleet.Service
+	// Fleet and Boards are nil in a process that only ticks.
+	Boards *board.Service
+	Fleet  *fleet.Service
 	// Store is the table that all of them use.
 	Store store.Store
 }
@@ -67,8 +72,13 @@ func Open(ctx context.Context, cfg Config) (*Scheduler, error) {
 	if out := cfg.Outside; out != nil {
 		sender = notify.New(notify.Config{Client: out.Client, Secrets: out.Secrets, AWS: out.AWSChannels})
 		s.Fleet = fleet.New(fleet.Config{Store: cfg.Store, Client: out.Client, Link: out.Executors, Retention: cmp.Or(cfg.Retention, engine.DefaultRetention), Log: cfg.Log})
-		executors = s.Fleet
-		targets = target.New(target.Config{Client: out.Client, Secrets: out.Secrets, AWS: out.AWSTargets, Executors: s.Fleet, PublicURL: cfg.PublicURL})
+		direct := target.New(target.Config{Client: out.Client, Secrets: out.Secrets, AWS: out.AWSTargets, Executors: s.Fleet, PublicURL: cfg.PublicURL})
+		s.Boards = board.New(board.Config{
+			Store: cfg.Store, Queue: cfg.Queue, Runs: s, Caller: direct, Bell: cfg.Bell, Files: cfg.Files,
+			Retention: cmp.Or(cfg.Retention, engine.DefaultRetention), Log: cfg.Log,
+		})
+		all := dispatcher{s.Fleet, direct, s.Boards}
+		targets, executors = all, all
 		if out.Wrap != nil {
 			targets = out.Wrap(targets)
 		}
@@ -93,5 +103,14 @@ func (s *Scheduler) Handle(ctx context.Context, body string) error {
 	if alert.Owns(body) {
 		return s.Alerts.Handle(ctx, body)
 	}
+	if board.Owns(body) {
+		return s.Boards.Handle(ctx, body)
+	}
 	return s.Engine.Handle(ctx, body)
+}
+
+// Drain makes handlers take no new work, and ends the calls that idle workers hold open.
+func (s *Scheduler) Drain() {
+	s.Engine.Drain()
+	s.Boards.Drain()
 }
