@@ -134,7 +134,7 @@ func (e *Engine) callOf(h *head, r *run, s *spec) job.Call {
 func (e *Engine) call(ctx context.Context, h *head, r run, s *spec, started millis) (job.Ending, job.Outcome) {
 	callCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	callCtx, stop := context.WithTimeoutCause(callCtx, s.Job.Timeout.Std(), errTimedOut)
+	callCtx, stop := context.WithTimeoutCause(callCtx, s.callTimeout().Std(), errTimedOut)
 	defer stop()
 
 	// Only a call that turns out slow gets a goroutine to keep its lease.
@@ -161,7 +161,7 @@ func (e *Engine) call(ctx context.Context, h *head, r run, s *spec, started mill
 	ending, cut := job.EndLost, job.Outcome{Worker: outcome.Worker, Dispatch: outcome.Dispatch, Error: "the scheduler was stopped during the call"}
 	switch {
 	case errors.Is(cause, errTimedOut):
-		ending, cut.Error = job.EndTimedOut, fmt.Sprintf("no answer within the timeout of %s", s.Job.Timeout)
+		ending, cut.Error = job.EndTimedOut, fmt.Sprintf("no answer within the timeout of %s", s.callTimeout())
 	case errors.Is(cause, errCanceled):
 		ending, cut.Error = job.EndCanceled, "the call was canceled"
 	case errors.Is(cause, errFenced):

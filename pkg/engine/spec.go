@@ -39,6 +39,14 @@ func specKey(id job.ID, s specID) store.Key {
 	return store.Key{Partition: "spec#" + pad(int64(id)), Sort: pad(int64(s.Revision)) + "#" + strconv.FormatUint(uint64(s.Nonce), 36)}
 }
 
+// callTimeout limits the engine's own call. A posted job's timeout is for its chunks.
+func (s *spec) callTimeout() job.Duration {
+	if s.Job.Posted() {
+		return job.Duration(job.DefaultTimeout)
+	}
+	return s.Job.Timeout
+}
+
 func (s *spec) compile(id specID) (err error) {
 	s.id, s.Job = id, s.Job.WithDefaults()
 	s.calendar, err = s.Job.Calendar(s.Since.time())

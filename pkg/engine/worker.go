@@ -222,7 +222,7 @@ func (w *worker) mayCall(ctx context.Context, h *head, s *spec) bool {
 	if h.Slow > 0 && w.lane == queue.Fast {
 		w.Slow, w.leaving = true, true
 	}
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < s.Job.Timeout.Std()+windDown {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < s.callTimeout().Std()+windDown {
 		w.leaving = true
 	}
 	select {
