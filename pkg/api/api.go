@@ -19,6 +19,7 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
 	"github.com/secondhand-scheduler/secondhand/pkg/alert"
+	"github.com/secondhand-scheduler/secondhand/pkg/board"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/fleet"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
@@ -35,6 +36,7 @@ type Config struct {
 	Secrets *secret.Vault
 	Alerts  *alert.Service
 	Fleet   *fleet.Service
+	Boards  *board.Service
 	// Imports keeps what an import must remember for the next.
 	Imports store.Store
 	// Version is shown in the OpenAPI document; the default is "dev".
@@ -72,6 +74,7 @@ func New(cfg Config) http.Handler {
 	s.secretRoutes()
 	s.channelRoutes()
 	s.executorRoutes()
+	s.workerRoutes()
 	s.codeRoutes()
 	s.importRoutes()
 	s.userRoutes()
@@ -88,7 +91,7 @@ func New(cfg Config) http.Handler {
 
 // humaConfig leaves out huma's docs page, which loads from a CDN, and its $schema links.
 func humaConfig(version string) huma.Config {
-	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
 	schemas.RegisterTypeAlias(reflect.TypeFor[job.Duration](), reflect.TypeFor[durationText]())
 	return huma.Config{
 		Formats: huma.DefaultFormats,

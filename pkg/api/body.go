@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 )
 
 const bodyTimeout = time.Minute
@@ -27,8 +29,8 @@ var (
 )
 
 // checkBody reads the body, checks it against its schema, and puts it back for huma to decode.
-func (s *server) checkBody(w http.ResponseWriter, r *http.Request, spec *huma.RequestBody, limit int64) error {
-	body, err := readBody(w, r, limit)
+func (s *server) checkBody(w http.ResponseWriter, r *http.Request, spec *huma.RequestBody, rt route) error {
+	body, err := readBody(w, r, cmp.Or(rt.maxBody, wire.MaxBody))
 	if err != nil {
 		return err
 	}
@@ -45,6 +47,8 @@ func (s *server) checkBody(w http.ResponseWriter, r *http.Request, spec *huma.Re
 		return errEncoding.At("", nil)
 	case !json.Valid(body):
 		return syntaxError(body)
+	case len(body) <= rt.leanBody:
+		return nil
 	}
 	return checkShape(s.huma.OpenAPI().Components.Schemas, spec.Content["application/json"].Schema, body)
 }

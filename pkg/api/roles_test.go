@@ -102,6 +102,13 @@ var permissions = map[string]struct {
 	"get-code":       {least: viewer},
 	"roll-back-code": {least: operator},
 
+	"sync-worker":      {least: operator, body: `{"worker":"w"}`},
+	"list-workers":     {least: viewer},
+	"get-run-progress": {least: viewer, hides: true},
+	"list-tries":       {least: viewer, hides: true},
+	"list-worker-logs": {least: viewer, hides: true},
+	"steer-run":        {least: operator, hides: true, body: `{"paused":true}`},
+
 	"import-groups":      {least: admin, body: `{"groups":[]}`},
 	"import-jobs":        {least: admin, body: `{}`},
 	"import-code":        {least: admin, body: `{"parts":[]}`},
@@ -125,6 +132,7 @@ var allowedRefusals = map[string]problem.Code{
 	"sign-out": "session.required", "change-password": "session.required", "delete-group": "group.not_empty",
 	"cancel-run": "run.ended", "retry-run": "run.not_retryable", "discard-run": "run.not_failed",
 	"start-backfill": "backfill.no_schedule", "cancel-backfill": "backfill.not_found",
+	"get-run-progress": "run.no_chunks", "steer-run": "run.no_chunks", "list-tries": "run.no_chunks", "list-worker-logs": "run.no_chunks",
 	"get-run-log": "log.no_executor", "get-code": "code.version_not_found", "roll-back-code": "code.version_not_found",
 }
 
@@ -177,7 +185,7 @@ func (f *fixture) furnish(op operation) string {
 // forWorkers is all that the role worker reaches, given a job with another target.
 var forWorkers = []string{
 	"get-health", "sign-in", "sign-out", "change-password", "get-me", "preview-schedule", "list-groups",
-	"list-runs", "get-run", "get-attempt",
+	"list-runs", "get-run", "get-attempt", "sync-worker", "list-workers", "get-run-progress", "list-tries", "list-worker-logs",
 }
 
 func TestEveryRouteAsAWorker(t *testing.T) {
@@ -260,7 +268,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 				case caller == nobody || want.least == target:
 					right = w.Code == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "Bearer"
 				default:
-					right = w.Code == http.StatusForbidden || want.hides && w.Code == http.StatusNotFound
+					right = w.Code == http.StatusForbidden || want.hides && w.Code == http.StatusNotFound && f.problems(w)[0].Code != allowedRefusals[op.OperationID]
 				}
 				if !right || strings.Contains(w.Body.String(), ":null") {
 					t.Errorf("%s as caller %d: %d %s", op.OperationID, caller, w.Code, w.Body)

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -17,7 +16,6 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
-	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 )
 
 // The security schemes.
@@ -48,6 +46,8 @@ type route struct {
 	creates bool
 	// maxBody is wire.MaxBody by default.
 	maxBody int64
+	// leanBody is the size up to which a body is not checked against its schema, but left to its own type.
+	leanBody int
 }
 
 type (
@@ -119,7 +119,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, rt route, op *hum
 	if op.RequestBody == nil {
 		return p, nil
 	}
-	return p, s.checkBody(w, r, op.RequestBody, cmp.Or(rt.maxBody, wire.MaxBody))
+	return p, s.checkBody(w, r, op.RequestBody, rt)
 }
 
 func bearerToken(r *http.Request) string {

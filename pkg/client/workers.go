@@ -38,7 +38,7 @@ type TryQuery struct {
 	Failed bool
 }
 
-// Tries yields the tries of a run's chunks, by chunk and then try.
+// Tries yields the ended tries of a run's chunks, by chunk and then try.
 func (c *Client) Tries(ctx context.Context, id job.RunID, q TryQuery) iter.Seq2[work.Try, error] {
 	return follow("", func(cursor string) (job.Page[work.Try], error) {
 		return page[work.Try](ctx, c, v1("runs", string(id), "tries"), query("failed", boolParam(q.Failed), "cursor", cursor, "limit", "500"))

@@ -12,6 +12,8 @@ const (
 	MaxBody = 1 << 20
 	// MaxApplyBody stays under the 6 MB that a Lambda can be sent.
 	MaxApplyBody = 5 << 20
+	// MaxSyncBody is as much, for a worker's results and logs.
+	MaxSyncBody = MaxApplyBody
 )
 
 // Health is the answer of a server that is ready.

@@ -27,7 +27,7 @@ type Config struct {
 
 // New returns the REST API with the XXL-JOB routes beside it.
 func New(c Config) http.Handler {
-	rest := api.New(api.Config{Engine: c.Scheduler.Engine, Alerts: c.Scheduler.Alerts, Fleet: c.Scheduler.Fleet, Imports: c.Scheduler.Store, Access: c.Access, Secrets: c.Secrets, Version: c.Version, Log: c.Log})
+	rest := api.New(api.Config{Engine: c.Scheduler.Engine, Alerts: c.Scheduler.Alerts, Fleet: c.Scheduler.Fleet, Boards: c.Scheduler.Boards, Imports: c.Scheduler.Store, Access: c.Access, Secrets: c.Secrets, Version: c.Version, Log: c.Log})
 	xxl := xxladmin.New(xxladmin.Config{Scheduler: c.Scheduler, Access: c.Access, Secrets: c.Secrets, Zone: c.XXLZone, Token: c.XXLToken, Log: c.Log})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if xxladmin.Owns(r.URL.Path) {
