@@ -29,7 +29,7 @@ func (a *app) groupCommand() *cobra.Command {
 	edit.Flags().StringVar(&title, "title", "", "a name for people")
 	must(edit.MarkFlagRequired("title"))
 	return noun("group", "Manage groups, which own jobs and secrets", append(
-		completing(a.completeGroups(), edit, a.executorsCommand(), a.verb("delete NAME", "Delete a group that has no jobs, with its secrets", a.deleting("group", (*client.Client).DeleteGroup), "group delete billing")),
+		completing(a.completeGroups(), edit, a.executorsCommand(), a.workersCommand(), a.verb("delete NAME", "Delete a group that has no jobs, with its secrets", a.deleting("group", (*client.Client).DeleteGroup), "group delete billing")),
 		create, a.verb("list", "List groups", a.online(a.listGroups), "group list"))...)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/client"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
+	"github.com/secondhand-scheduler/secondhand/pkg/work"
 )
 
 const (
@@ -27,8 +28,9 @@ const (
 var errRunEnded = problem.Template{Code: "run.unsuccessful", Message: "run {id} ended as {state}"}
 
 func (a *app) runCommand() *cobra.Command {
-	cmd := noun("run", "Look at, cancel, retry and clear runs", append(a.controlCommands(), a.listRunsCommand(), a.logCommand(),
+	cmd := noun("run", "Look at, steer, cancel, retry and clear runs", append(a.controlCommands(), a.listRunsCommand(), a.logCommand(),
 		a.verb("get ID", "Show a run with the log of its attempts", a.online(a.getRun), "run get 17-1798898400"))...)
+	cmd.AddCommand(a.chunkCommands()...)
 	cmd.Long = cmd.Short + `. To start one, use "secondhand job run".`
 	return cmd
 }
@@ -98,8 +100,12 @@ func (a *app) getRun(ctx context.Context, c *client.Client, id string) error {
 func (a *app) showRun(ctx context.Context, c *client.Client, r job.Run) (err error) {
 	whole := struct {
 		job.Run
-		ShardRuns []job.Run `json:"shard_runs,omitempty"`
+		ShardRuns []job.Run    `json:"shard_runs,omitempty"`
+		Progress  *work.Status `json:"progress,omitempty"`
 	}{Run: r}
+	if whole.Progress, err = progressOf(ctx, c, r); err != nil {
+		return err
+	}
 	if r.Shards > 0 {
 		if whole.ShardRuns, err = client.Collect(c.Shards(ctx, r.ID), 0); err != nil {
 			return err
@@ -140,6 +146,7 @@ func (a *app) showRun(ctx context.Context, c *client.Client, r job.Run) (err err
 			a.writeAttempt(p, attempt)
 		}
 		writeShards(p, whole.ShardRuns)
+		a.writeProgress(p, whole.Progress)
 	})
 }
 

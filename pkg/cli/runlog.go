@@ -10,22 +10,35 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/client"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 )
 
 const logPoll = 500 * time.Millisecond
 
+var errLogByTry = problem.Template{Code: "log.by_try", Message: "the log of a run on workers is kept by chunk and try", Fix: "leave it out, or give --chunk"}
+
 func (a *app) logCommand() *cobra.Command {
 	var attempt int
 	var follow bool
-	cmd := a.verb("log RUN", "Print what the executor wrote during a run", a.online(func(ctx context.Context, c *client.Client, id string) error {
-		if follow {
-			return a.followLog(ctx, c, job.RunID(id))
+	var chunk *int64
+	cmd := a.verb("log RUN", "Print what the handlers or the executor wrote during a run", a.online(func(ctx context.Context, c *client.Client, id string) error {
+		switch r, err := c.Run(ctx, job.RunID(id)); {
+		case err != nil:
+			return err
+		case r.Board != "" && attempt != 0:
+			return errLogByTry.At("--attempt", nil)
+		case r.Board != "" || chunk != nil:
+			return a.printWorkerLog(ctx, c, r, chunk, follow)
+		case follow:
+			return a.followLog(ctx, c, r.ID)
 		}
 		return a.printLog(ctx, c, job.RunID(id), attempt, false)
 	}), "run log 17-1798898400", "run log 17-1798898400 --follow")
 	cmd.Flags().Var(value[int]{&attempt, "number", count(1, math.MaxInt32)}, "attempt", "which attempt's log (default the latest)")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing until the run ends, through its retries")
+	cmd.Flags().Var(value[*int64]{&chunk, "number", pointer(count64(0))}, "chunk", "only this chunk's log, of a run on workers")
 	cmd.MarkFlagsMutuallyExclusive("attempt", "follow")
+	cmd.MarkFlagsMutuallyExclusive("attempt", "chunk")
 	return cmd
 }
 
@@ -64,6 +77,8 @@ func (a *app) followLog(ctx context.Context, c *client.Client, id job.RunID) err
 			done = max(len(r.Attempts)-1, 0)
 		}
 		switch {
+		case r.Board != "":
+			return a.printWorkerLog(ctx, c, r, nil, true)
 		case r.Shards > 0 || r.State.Final() && done >= len(r.Attempts) && !printed:
 			return a.printLog(ctx, c, id, 0, false) // the server says why there is none
 		case r.State.Final() && done >= len(r.Attempts):
