@@ -25,6 +25,7 @@ bench: build
 SEEDS ?= 10000
 sim:
 	go test -count 1 -timeout 60m -v ./sim $(if $(SEED),-run TestSeeds -seed $(SEED),-seeds $(SEEDS) -mutants 3000)
+	$(if $(SEED),,go test -count 1 ./pkg/board -run Seeded -seeds 1000)
 
 test-crash:
 	go test -tags crash -count 1 -timeout 20m -v ./crash
@@ -33,6 +34,7 @@ test-crash:
 test-peers: $(XXL_VERSIONS:%=.tools/xxl/%/.fetched) .tools/xxl/launcher/Launcher.class .tools/pyxxl/.installed
 	$(call need,java,default-jdk-headless)
 	$(call need,mariadbd,mariadb-server)
+	$(call need,pg_ctlcluster,postgresql)
 	go test -tags peers -count 1 -parallel 64 -timeout 20m -v -run '$(RUN)' ./peers
 
 lint: .tools/bin/.golangci-lint-$(GOLANGCI_LINT_VERSION)
