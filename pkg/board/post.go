@@ -104,9 +104,10 @@ func (s *Service) post(ctx context.Context, call job.Call) error {
 		return err
 	}
 	b, err := s.change(ctx, call.Root, func(b *board) bool {
-		if b.Attempt == call.AttemptID {
+		switch b.Attempt {
+		case call.AttemptID:
 			return false
-		} else if b.Attempt == 0 {
+		case 0:
 			*b = *fresh
 		}
 		b.reopen(now())

@@ -49,6 +49,12 @@ func (s *Service) visit(ctx context.Context, v *visit) (*board, error) {
 		return nil, err
 	}
 
+	// Every assignment repeats the run's input, and several boards share a reply.
+	input := weight([]work.Assignment{{Params: *cmp.Or(p.Params, new(p.Job.Payload())), Parents: p.Parents}})
+	if p.Job.Worker != nil {
+		v.free = min(v.free, max(replyBudget/6/input, 1))
+	}
+
 	var leased []lease
 	var news bool
 	attempt, d := b.Attempt, &p.Job

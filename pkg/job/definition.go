@@ -197,7 +197,7 @@ func (d Definition) WithDefaults() Definition {
 		e.Route, e.Children = cmp.Or(Route(strings.ToLower(string(e.Route))), RouteFirst), nilIfEmpty(e.Children)
 		d.Executor = &e
 	}
-	d.Kind = d.Kind.withDefaults(d.Worker != nil)
+	d.Kind = d.kindWithDefaults(d.Worker != nil)
 	if d.Worker == nil {
 		d.Timeout = cmp.Or(d.Timeout, Duration(DefaultTimeout))
 	}

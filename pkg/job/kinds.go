@@ -90,9 +90,9 @@ func (r Range) Span() (Span, bool) {
 }
 
 // Chunked reports whether a run is cut into chunks, which are then what is retried.
-func (k Kind) Chunked() bool { return k.count() > 0 }
+func (k Kind) Chunked() bool { return k.kinds() > 0 }
 
-func (k Kind) count() int {
+func (k Kind) kinds() int {
 	return countSet(k.Broadcast != nil, k.Range != nil, k.Dataflow != nil, k.Crowd != nil)
 }
 
@@ -106,7 +106,7 @@ func (d Definition) Posted() bool { return d.Worker != nil || d.Chunked() }
 // Supervised reports whether the job's attempts go on after their call, without heartbeats of their own.
 func (d Definition) Supervised() bool { return d.Executor != nil || d.Posted() }
 
-func (k Kind) withDefaults(onWorkers bool) Kind {
+func (k Kind) kindWithDefaults(onWorkers bool) Kind {
 	if k.Range != nil {
 		r := *k.Range
 		r.Size, k.Range = cmp.Or(r.Size, 1000), &r
@@ -134,8 +134,8 @@ func (d Definition) checkKind() problem.List {
 			faults = append(faults, errKindTarget.At(field, problem.Args{"needs": what}))
 		}
 	}
-	if d.Kind.count() > 1 {
-		faults = append(faults, errKinds.At("range", problem.Args{"count": strconv.Itoa(d.Kind.count())}))
+	if d.kinds() > 1 {
+		faults = append(faults, errKinds.At("range", problem.Args{"count": strconv.Itoa(d.kinds())}))
 	}
 	if !(d.GiveUp >= 0 && d.GiveUp <= 1) {
 		faults = append(faults, errRange.At("give_up", problem.Args{"value": strconv.FormatFloat(d.GiveUp, 'g', -1, 64), "min": "0", "max": "1"}))
