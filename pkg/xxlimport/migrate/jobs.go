@@ -3,7 +3,6 @@ package migrate
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
@@ -16,8 +15,6 @@ import (
 
 // rateEpoch is the Unix second after which a fixed rate's start is put, so that the start does not move with each fire.
 const rateEpoch = 1_577_836_800 // 2020-01-01
-
-var stepAfterName = regexp.MustCompile(`(?i)([a-z]{3})/\d+`)
 
 func subjectOf(id job.ID) string { return fmt.Sprintf("job %d", id) }
 
@@ -84,8 +81,8 @@ func (p *pass) translate(row source.Job) (wire.ImportJob, error) {
 // mend turns what XXL-JOB tolerates into what it makes of it, and what cannot be kept into the nearest safe thing.
 func (p *pass) mend(i xxl.Info) xxl.Info {
 	subject := subjectOf(i.ID)
-	if plain := stepAfterName.ReplaceAllString(i.ScheduleConf, "$1"); i.ScheduleType == "CRON" && plain != i.ScheduleConf {
-		p.notef("value_changed", subject, "%q becomes %q, since XXL-JOB ignores a step after a name", i.ScheduleConf, plain)
+	if plain := tidyCron(i.ScheduleConf); i.ScheduleType == "CRON" && plain != i.ScheduleConf {
+		p.notef("value_changed", subject, "%q becomes %q, which is how XXL-JOB reads it", i.ScheduleConf, plain)
 		i.ScheduleConf = plain
 	}
 	if _, err := xxl.Expression(i.ScheduleType, i.ScheduleConf); err != nil {
