@@ -139,14 +139,15 @@ func (a *app) writeImport(p *page, r migrate.Report) {
 	if r.DryRun {
 		p.row("XXL ID", "JOB", "CHANGE", "IN XXL-JOB", "SCHEDULE", "NEXT FIRE")
 		for _, j := range r.Jobs {
-			name, state := "", "stopped"
+			name, state := "-", "stopped"
 			if j.Name != "" {
 				name = label(j.Group, j.Name)
 			}
 			if j.Running {
 				state = "running"
 			}
-			p.row(fmt.Sprint(j.SourceID), name, string(j.Change), state, j.Schedule, a.when(j.Next, secondLayout))
+			// A row that ends early would end its columns for the rows below.
+			p.row(fmt.Sprint(j.SourceID), name, string(j.Change), state, cmp.Or(j.Schedule, "-"), cmp.Or(a.when(j.Next, secondLayout), "-"))
 		}
 		p.row()
 	}

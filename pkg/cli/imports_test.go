@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"context"
 	"crypto/md5"
 	"crypto/sha256"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 	"github.com/secondhand-scheduler/secondhand/pkg/xxlimport/migrate"
 	"github.com/secondhand-scheduler/secondhand/pkg/xxlimport/sample"
+	"github.com/secondhand-scheduler/secondhand/pkg/xxlimport/source"
 )
 
 const importLine = "import xxl-job --zone America/New_York --dump -"
@@ -198,4 +200,80 @@ func TestImportBringsCodeUsersAndReports(t *testing.T) {
 	versions := result[[]job.GlueVersion](m.shell, "job code list billing/xxl-1")
 	m.same([]any{len(versions), versions[1].Remark, versions[11].Remark, versions[11].SavedAt.UTC()}, "[12 v11 v1 2024-01-02 08:04:05 +0000 UTC]")
 	m.same(result[[]job.DayReport](m.shell, "report --from 2024-01-02 --to 2024-01-02")[0].Counts, job.Counts{Succeeded: 40, Failed: 2})
+}
+
+func TestJobMadeManualShowsAsRunningAndIsNotResumed(t *testing.T) {
+	m := newMigration(t, sample.Job(1, row{"schedule_conf": "0 0 0 30 2 ?"}), sample.Job(2, row{"trigger_status": 0}))
+	lines := strings.Split(m.piping(m.SQL()).ok("", importLine+" --dry-run"), "\n")
+	m.same([]string{strings.Fields(lines[1])[3], strings.Fields(lines[2])[3]}, "[running stopped]")
+	m.bring("", "made_manual job 1")
+	m.ok("resumed 0 of", "import resume --group billing --from", time.Now().Add(time.Hour).Format(time.RFC3339))
+	m.same(m.job(1).Paused, true)
+}
+
+func TestDryRunStaysAlignedPastEmptyCells(t *testing.T) {
+	m := newMigration(t, sample.Job(1, nil), sample.Job(2, row{"job_group": 9}), sample.Job(3, row{"schedule_type": "NONE"}),
+		sample.Job(4, row{"schedule_conf": "0 0 2 ? * MON-FRI"}))
+	lines := strings.Split(m.piping(m.SQL()).ok("", importLine+" --dry-run"), "\n")
+	for _, heading := range []string{"JOB", "CHANGE", "IN XXL-JOB", "SCHEDULE", "NEXT FIRE"} {
+		at := strings.Index(lines[0], heading)
+		for _, line := range lines[1:5] {
+			if len(line) <= at || line[at-2:at] != "  " || line[at] == ' ' {
+				t.Errorf("no cell starts under %s:\n%s\n%s", heading, lines[0], line)
+			}
+		}
+	}
+}
+
+func TestNoticeGivesAGroupsNewIDAndName(t *testing.T) {
+	m := newMigration(t, sample.Job(1, nil))
+	m.ok("", "group create billing")
+	m.piping(m.SQL()).ok("a new one, and the name billing-2", importLine+" --dry-run")
+	m.piping(m.SQL()).ok("now group 100002, named billing-2", importLine)
+}
+
+func shellJob(id int, source string) row {
+	return sample.Job(id, row{"glue_type": "GLUE_SHELL", "glue_source": source, "glue_remark": source})
+}
+
+// remarks lists a job's versions, newest first.
+func (m *migration) remarks(id int) (all []string) {
+	for _, v := range result[[]job.GlueVersion](m.shell, fmt.Sprint("job code list billing/xxl-", id)) {
+		all = append(all, fmt.Sprint(v.Number, ":", v.Remark))
+	}
+	return all
+}
+
+func TestLaterImportKeepsTheVersionsHere(t *testing.T) {
+	m := newMigration(t, shellJob(1, "first"))
+	m.Code = []row{{"id": 1, "job_id": 1, "glue_type": "GLUE_SHELL", "glue_source": "old", "glue_remark": "old", "add_time": "2024-01-02 03:04:05"}}
+	m.bring("")
+	m.Jobs[0] = shellJob(1, "second")
+	for range 2 {
+		m.bring("")
+		m.same(m.remarks(1), "[3:second 2:first 1:old]")
+	}
+}
+
+func TestRepeatFinishesAHistoryUnlessTheJobHasChanged(t *testing.T) {
+	m := newMigration(t, shellJob(1, "first"), shellJob(2, "first"))
+	for id := 1; id <= 2; id++ {
+		m.Code = append(m.Code, row{"id": id, "job_id": id, "glue_type": "GLUE_SHELL", "glue_source": "old", "glue_remark": "old", "add_time": "2024-01-02 03:04:05"})
+	}
+	snapshot, err := source.ReadDump(strings.NewReader(m.SQL()))
+	m.same(err, nil)
+	zone, err := time.LoadLocation("America/New_York")
+	m.same(err, nil)
+	ctx, cut := context.WithCancel(t.Context())
+	defer cut()
+	_, err = migrate.Run(ctx, m.api, snapshot, migrate.Options{Source: "xxl-job", Zone: zone, Progress: func(step string, _, _ int) {
+		if step == "importing jobs" {
+			cut()
+		}
+	}})
+	m.same([]any{err != nil, m.remarks(1)}, "[true [1:first]]")
+	m.Jobs[1] = shellJob(2, "second")
+	m.bring("", "version_dropped job 2")
+	m.bring("")
+	m.same([][]string{m.remarks(1), m.remarks(2)}, "[[2:first 1:old] [2:second 1:first]]")
 }

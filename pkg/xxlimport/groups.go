@@ -55,7 +55,7 @@ func (im Importer) Groups(ctx context.Context, by access.Principal, in wire.Impo
 	}
 	plans, last := make([]*groupPlan, len(in.Groups)), account.GroupID(0)
 	for i, g := range in.Groups {
-		if plans[i], err = im.planGroup(ctx, g, dir); err != nil {
+		if plans[i], err = im.planGroup(ctx, g, dir, in.DryRun); err != nil {
 			return none, err
 		}
 		last = max(last, g.ID)
@@ -70,7 +70,7 @@ func (im Importer) Groups(ctx context.Context, by access.Principal, in wire.Impo
 	return results(plans), err
 }
 
-func (im Importer) planGroup(ctx context.Context, g wire.ImportGroup, dir directory) (p *groupPlan, err error) {
+func (im Importer) planGroup(ctx context.Context, g wire.ImportGroup, dir directory, dryRun bool) (p *groupPlan, err error) {
 	p = &groupPlan{outcome: outcome{subject: fmt.Sprintf("group %d", g.ID), item: wire.ImportedItem{SourceID: int32(g.ID)}}}
 	if p.link, err = store.Get[groupLink](ctx, im.Store, im.key("groups", int32(g.ID))); err != nil {
 		return nil, err
@@ -86,11 +86,13 @@ func (im Importer) planGroup(ctx context.Context, g wire.ImportGroup, dir direct
 		return p, nil
 	case !p.link.Exists() && (exists || retired):
 		id, exists = 0, false
-		p.notef("new_id", "its id is taken here, so it gets a new one")
 	}
 	if !exists {
 		ours.Name = xxl.GroupName(g.App, int32(g.ID), func(name string) bool { return dir.names[name] })
 		dir.names[ours.Name] = true
+	}
+	if id == 0 && dryRun {
+		p.notef("new_id", "its id is taken here, so it gets a new one, and the name %s", ours.Name)
 	}
 	p.item.ID, p.item.Name, p.item.Change = int32(id), ours.Name, job.Created
 	p.theirs = groupContent{job.Clip(g.Title, access.MaxTitle), im.usableSettings(g.ExecutorSettings, &p.outcome)}
@@ -144,6 +146,7 @@ func (im Importer) saveGroups(ctx context.Context, plans []*groupPlan) error {
 			if id, err = im.Access.NewGroupID(ctx); err != nil {
 				return err
 			}
+			p.notef("new_id", "its id is taken here, so it is now group %d, named %s", id, p.item.Name)
 		}
 		p.item.ID, p.link.Value = int32(id), groupLink{ID: id}
 		if err := store.Save(ctx, im.Store, &p.link); err != nil {

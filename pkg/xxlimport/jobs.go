@@ -22,8 +22,9 @@ type jobLink struct {
 	// Theirs and Ours are digests of the job on each side when they last agreed.
 	Theirs  string `json:"theirs"`
 	Ours    string `json:"ours"`
-	History string `json:"history,omitempty"`
 	Running bool   `json:"running,omitempty"`
+	// CodeDue is set from the job's first import until its GLUE history has arrived.
+	CodeDue bool `json:"code_due,omitempty"`
 	// From is the Unix second that the job was last resumed from.
 	From int64 `json:"from,omitempty"`
 }
@@ -208,7 +209,13 @@ func (p *jobPlan) merge() {
 		p.item.Change, shown = job.Updated, p.want
 	}
 	if !edited {
-		p.next.Theirs, p.next.Ours, p.item.WantsCode = theirs, wanted, p.given.History != was.History && p.given.History != ""
+		p.next.Theirs, p.next.Ours = theirs, wanted
+	}
+	// The source's history replaces ours, so it comes only with a new job, or to finish one that has not been saved since.
+	unfinished := was.CodeDue && p.item.Change == job.Unchanged && p.ours.Revision == 1
+	p.next.CodeDue = p.given.History != "" && (!exists || unfinished)
+	if p.item.WantsCode = p.next.CodeDue; exists && was.CodeDue && !unfinished {
+		p.notef("version_dropped", "its first import was cut short and it has changed since, so the rest of its GLUE history is not brought")
 	}
 	if was.Running && !p.given.Running && p.ours.Paused && was.From == 0 {
 		p.notef("stopped_since", "it has stopped in XXL-JOB since the last import, so resume leaves it paused")

@@ -67,7 +67,7 @@ func (im Importer) Code(ctx context.Context, in wire.ImportCode) error {
 		if err := im.Engine.SetGlueVersions(ctx, ours.ID, append(earlier[:part.Offset], part.Versions...)); err != nil {
 			return err
 		}
-		link.Value.History = part.History
+		link.Value.CodeDue = part.History == ""
 		return store.Save(ctx, im.Store, &link)
 	})
 }

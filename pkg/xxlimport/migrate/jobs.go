@@ -38,7 +38,7 @@ func (p *pass) translateJobs() ([]wire.ImportJob, map[job.ID][]job.GlueVersion) 
 		j, err := p.translate(row)
 		if err != nil {
 			p.notef("not_imported", subjectOf(row.ID), "%v", err)
-			p.Report.Jobs = append(p.Report.Jobs, wire.ImportedItem{SourceID: int32(row.ID), Change: wire.Skipped, Running: row.TriggerStatus == 1})
+			p.Report.Jobs = append(p.Report.Jobs, wire.ImportedItem{SourceID: int32(row.ID), Change: wire.Skipped})
 			continue
 		}
 		if glue := j.Job.Executor.Glue; glue != nil {

@@ -178,6 +178,7 @@ func (p *pass) sendJobs(ctx context.Context) error {
 	}
 	slices.SortFunc(p.Report.Jobs, func(a, b wire.ImportedItem) int { return cmp.Compare(a.SourceID, b.SourceID) })
 	p.Report.Differences = p.differences(jobs)
+	p.reportStatus()
 	gone := p.goneSince(jobs)
 	if p.DryRun {
 		return nil
@@ -188,6 +189,17 @@ func (p *pass) sendJobs(ctx context.Context) error {
 		}
 	}
 	return p.sendCode(ctx, history)
+}
+
+// reportStatus gives each job its status in the source. The server knows only which jobs to resume, and a manual one is not among them.
+func (p *pass) reportStatus() {
+	running := map[job.ID]bool{}
+	for _, row := range p.from.Jobs {
+		running[row.ID] = row.TriggerStatus == 1
+	}
+	for i, item := range p.Report.Jobs {
+		p.Report.Jobs[i].Running = running[job.ID(item.SourceID)]
+	}
 }
 
 // goneSince returns the jobs of earlier imports that this one does not bring.
