@@ -111,6 +111,9 @@ Globals:
         SECONDHAND_RELAY_FUNCTION: !Sub ${AWS::StackName}-relay
         SECONDHAND_XXL_TOKEN_SECRET: !Ref XxlToken
         SECONDHAND_OWN_QUEUES: !Sub ${FastQueue.QueueName},${SlowQueue.QueueName},${DeadLetterQueue.QueueName}
+        # No stack's name has an underscore, so this starts the names of no other stack's queues.
+        SECONDHAND_BELL_PREFIX: !Sub ${AWS::StackName}_bell_
+        SECONDHAND_FILES_BUCKET: !Ref FilesBucket
 
 Resources:
   # ---- Tables. All three have the schema that pkg/dynamo expects.
@@ -208,6 +211,19 @@ Resources:
           KeySchema: [{AttributeName: op, KeyType: HASH}, {AttributeName: os, KeyType: RANGE}]
           Projection: {ProjectionType: KEYS_ONLY}
 
+  # ---- Crowd files
+
+  FilesBucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption: {ServerSideEncryptionConfiguration: [{ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}}]}
+      PublicAccessBlockConfiguration: {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+      LifecycleConfiguration:
+        Rules:
+          - {Status: Enabled, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}}
+
   # ---- Queues. The visibility timeout is six times the executor's, as AWS advises.
   # The tick's sweep recovers lost triggers long before SQS delivers them again.
 
@@ -248,6 +264,25 @@ Resources:
           - Effect: Allow
             Action: sqs:SendMessage*
             Resource: [!GetAtt FastQueue.Arn, !GetAtt SlowQueue.Arn]
+
+  # What the executor and API functions need for workers and crowd files.
+  BoardPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Each group's queue is made when it is first needed.
+          - Effect: Allow
+            Action: ["sqs:CreateQueue", "sqs:SendMessage*"]
+            Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}_bell_*
+          - Effect: Allow
+            Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"]
+            Resource: !Sub ${FilesBucket.Arn}/*
+          # Without this, S3 answers for a missing key that access is denied.
+          - Effect: Allow
+            Action: s3:ListBucket
+            Resource: !GetAtt FilesBucket.Arn
 
   # ---- Tick
 
@@ -336,7 +371,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref EnginePolicy]
+      ManagedPolicyArns: [!Ref EnginePolicy, !Ref BoardPolicy]
       Policies:
         - PolicyName: executor
           PolicyDocument:
@@ -482,6 +517,7 @@ Resources:
           SECONDHAND_API_KEY_SECRET: !Ref ApiKeySecret
           SECONDHAND_ADMIN_PASSWORD_SECRET: !Ref AdminPasswordSecret
           SECONDHAND_XXL_ZONE: !Ref XxlZone
+          SECONDHAND_BELL_ROLE: !GetAtt BellRole.Arn
 
   ApiRole:
     Type: AWS::IAM::Role
@@ -489,7 +525,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref EnginePolicy]
+      ManagedPolicyArns: [!Ref EnginePolicy, !Ref BoardPolicy]
       Policies:
         - PolicyName: api
           PolicyDocument:
@@ -524,6 +560,31 @@ Resources:
                     - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:configuration-set/*
                   Condition: {StringEquals: {"ses:FromAddress": !Ref MailSender}}
                 - !Ref AWS::NoValue
+
+  # Idle workers get sessions of this role, each narrowed to their group's queue.
+  BellRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {AWS: !GetAtt ApiRole.Arn}}]
+      Policies:
+        - PolicyName: bell
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage"]
+                Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}_bell_*
+
+  # Apart from ApiRole, to which BellRole refers.
+  OfferPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Roles: [!Ref ApiRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Resource: !GetAtt BellRole.Arn}]
 
   ApiLogs:
     Type: AWS::Logs::LogGroup

@@ -41,6 +41,12 @@ type scenario struct {
 func newScenario(t *testing.T) *scenario {
 	t.Helper()
 	t.Parallel()
+	return openScenario(t)
+}
+
+// openScenario leaves the call of Parallel to a test that first has heavy work to do.
+func openScenario(t *testing.T) *scenario {
+	t.Helper()
 	s := &scenario{T: t, group: "test-" + strings.ToLower(rand.Text()), outputs: map[string]string{}}
 	for _, path := range filepath.SplitList(setting(t, "SECONDHAND_TEST_OUTPUTS")) {
 		text, err := os.ReadFile(path)

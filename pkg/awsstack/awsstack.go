@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/awsbell"
 	"github.com/secondhand-scheduler/secondhand/pkg/dynamo"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/fleet/relay"
@@ -82,7 +83,7 @@ func (s *Stack) Outside() (*scheduler.Outside, error) {
 		Functions:     strings.Split(os.Getenv("SECONDHAND_ALLOWED_FUNCTIONS"), ","),
 		Queues:        strings.Split(os.Getenv("SECONDHAND_ALLOWED_QUEUES"), ","),
 		DenyFunctions: strings.Split(Setting("SECONDHAND_OWN_FUNCTIONS"), ","),
-		DenyQueues:    strings.Split(Setting("SECONDHAND_OWN_QUEUES"), ","),
+		DenyQueues:    append(strings.Split(Setting("SECONDHAND_OWN_QUEUES"), ","), Setting("SECONDHAND_BELL_PREFIX")+"*"),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read the allowed functions and queues: %w", err)
@@ -109,6 +110,7 @@ func (s *Stack) Scheduler(ctx context.Context, outside *scheduler.Outside) (*sch
 			queue.Dead: Setting("SECONDHAND_DEAD_QUEUE"),
 		}),
 		Outside:   outside,
+		Bell:      awsbell.New(s.AWS, Setting("SECONDHAND_BELL_PREFIX"), os.Getenv("SECONDHAND_BELL_ROLE")),
 		PublicURL: Setting("SECONDHAND_PUBLIC_URL"),
 		Pace:      engine.LambdaPace,
 		Retention: time.Duration(days) * 24 * time.Hour,
