@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,8 +27,8 @@ func (s *server) checkWorkerJobs(ctx context.Context, p access.Principal, defs [
 			if d.Worker == nil {
 				return errNotWorkerJob.At(prefix(i)+"worker", args)
 			}
-			if job.CheckName("", d.Name) != nil || job.CheckName("", d.Ref().Group) != nil {
-				return nil // the save is refused for that
+			if faults := slices.Concat(job.CheckName(prefix(i)+"name", d.Name), job.CheckName(prefix(i)+"group", d.Ref().Group)); faults != nil {
+				return faults
 			}
 			switch stored, err := s.Engine.Job(ctx, d.Ref()); {
 			case err == nil && stored.Worker == nil:
