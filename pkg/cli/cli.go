@@ -82,7 +82,7 @@ For any other, set SECONDHAND_URL and SECONDHAND_API_KEY.`,
 	root.SetErr(a.Stderr)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, in the API's shape")
 	root.AddCommand(a.serveCommand(), a.jobCommand(), a.runCommand(), a.attemptCommand(), a.reportCommand(), a.scheduleCommand(),
-		a.groupCommand(), a.channelCommand(), a.incidentCommand(), a.secretCommand(), a.signingKeyCommand(), a.keyCommand(), a.userCommand(), a.crowdCommand(), a.importCommand(), a.versionCommand())
+		a.groupCommand(), a.channelCommand(), a.incidentCommand(), a.secretCommand(), a.signingKeyCommand(), a.keyCommand(), a.userCommand(), a.crowdCommand(), a.importCommand(), a.shellWorkerCommand(), a.versionCommand())
 	return root
 }
 
