@@ -177,7 +177,7 @@ func (r *runner) rest(ctx, alive context.Context, c *call, reply work.Reply, idl
 	pause := sooner(time.Until(c.sent.Add(work.RenewEvery)))
 	switch {
 	case !idle || c.Free == 0 || r.UntilIdle:
-	case reply.Bell != nil && r.WaitForBell != nil:
+	case reply.Bell != nil && r.WaitForBell != nil && (retry <= 0 || retry > work.RenewEvery):
 		waiting, cancel := context.WithTimeout(ctx, sooner(work.IdleEvery))
 		defer cancel()
 		err := r.WaitForBell(waiting, *reply.Bell)
