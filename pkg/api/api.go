@@ -20,6 +20,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
 	"github.com/secondhand-scheduler/secondhand/pkg/alert"
 	"github.com/secondhand-scheduler/secondhand/pkg/board"
+	"github.com/secondhand-scheduler/secondhand/pkg/crowd"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/fleet"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
@@ -37,6 +38,7 @@ type Config struct {
 	Alerts  *alert.Service
 	Fleet   *fleet.Service
 	Boards  *board.Service
+	Files   *crowd.Files
 	// Imports keeps what an import must remember for the next.
 	Imports store.Store
 	// Version is shown in the OpenAPI document; the default is "dev".
@@ -76,6 +78,7 @@ func New(cfg Config) http.Handler {
 	s.executorRoutes()
 	s.workerRoutes()
 	s.codeRoutes()
+	s.crowdRoutes()
 	s.importRoutes()
 	s.userRoutes()
 	s.keyRoutes()

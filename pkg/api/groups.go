@@ -48,6 +48,9 @@ func (s *server) putGroup(ctx context.Context, _ access.Principal, in *struct {
 }
 
 func (s *server) deleteGroup(ctx context.Context, _ access.Principal, in *GroupPath) (*noContent, error) {
+	if err := s.checkNoFiles(ctx, in.Group); err != nil {
+		return nil, err
+	}
 	parts := scheduler.Scheduler{Engine: s.Engine, Alerts: s.Alerts, Fleet: s.Fleet}
 	return nil, s.Access.DeleteGroup(ctx, in.Group, func() error { return parts.ReleaseGroup(ctx, in.Group, s.Secrets) })
 }

@@ -109,6 +109,14 @@ var permissions = map[string]struct {
 	"list-worker-logs": {least: viewer, hides: true},
 	"steer-run":        {least: operator, hides: true, body: `{"paused":true}`},
 
+	"add-crowd-file":     {least: operator, body: "userId\n1\n"},
+	"begin-crowd-upload": {least: operator},
+	"check-crowd-upload": {least: operator},
+	"delete-crowd-file":  {least: operator},
+	"list-crowd-files":   {least: viewer},
+	"get-crowd-file":     {least: viewer},
+	"get-failed-rows":    {least: viewer, hides: true},
+
 	"import-groups":      {least: admin, body: `{"groups":[]}`},
 	"import-jobs":        {least: admin, body: `{}`},
 	"import-code":        {least: admin, body: `{"parts":[]}`},
@@ -133,6 +141,7 @@ var allowedRefusals = map[string]problem.Code{
 	"cancel-run": "run.ended", "retry-run": "run.not_retryable", "discard-run": "run.not_failed",
 	"start-backfill": "backfill.no_schedule", "cancel-backfill": "backfill.not_found",
 	"get-run-progress": "run.no_chunks", "steer-run": "run.no_chunks", "list-tries": "run.no_chunks", "list-worker-logs": "run.no_chunks",
+	"check-crowd-upload": "crowd.upload_not_found", "get-crowd-file": "crowd.not_found", "delete-crowd-file": "crowd.not_found", "get-failed-rows": "run.no_rows",
 	"get-run-log": "log.no_executor", "get-code": "code.version_not_found", "roll-back-code": "code.version_not_found",
 }
 
@@ -169,7 +178,7 @@ func (f *fixture) furnish(op operation) string {
 	run := must(f.root.RunNow(ctx, d.Ref(), client.RunOptions{Key: "once"}))
 	time.Sleep(time.Second)
 	line := strings.NewReplacer(
-		"{group}", "team", "{name}", "ping", "{number}", "1",
+		"{group}", "team", "{name}", "ping", "{number}", "1", "{ref}", "none", "uploads/{id}", "uploads/none",
 		"runs/{id}", "runs/"+string(run.ID),
 		"attempts/{id}", fmt.Sprint("attempts/", must(f.root.Run(ctx, run.ID)).Attempts[0].ID),
 		"keys/{id}", "keys/"+must(f.root.CreateKey(ctx, account.NewKey{Name: "k", Grants: grants("team:viewer")})).ID,

@@ -44,6 +44,8 @@ type route struct {
 	status int
 	// creates marks a route that answers 201 or 200, as it made something or found it made.
 	creates bool
+	// streams is the media type of a body that the handler reads for itself.
+	streams string
 	// maxBody is wire.MaxBody by default.
 	maxBody int64
 	// leanBody is the size up to which a body is not checked against its schema, but left to its own type.
@@ -66,6 +68,9 @@ func handle[I, O any](s *server, rt route, handler func(context.Context, access.
 		// admit does both, because huma's errors have no line and quote the body, passwords included.
 		SkipValidateBody: true, MaxBodyBytes: -1,
 		Responses: map[string]*huma.Response{},
+	}
+	if rt.streams != "" {
+		op.RequestBody = &huma.RequestBody{Content: map[string]*huma.MediaType{rt.streams: {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}}}
 	}
 	if rt.attempt {
 		op.Security = []map[string][]string{{attemptBearer: {}}}
@@ -116,7 +121,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, rt route, op *hum
 	if faults := slices.Concat(checkPath(r), checkQuery(r.URL.RawQuery, op)); faults != nil {
 		return p, faults
 	}
-	if op.RequestBody == nil {
+	if op.RequestBody == nil || rt.streams != "" {
 		return p, nil
 	}
 	return p, s.checkBody(w, r, op.RequestBody, rt)

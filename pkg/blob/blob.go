@@ -11,7 +11,7 @@ import (
 // ErrNotFound is returned for a key that holds nothing.
 var ErrNotFound = errors.New("blob: not found")
 
-// ToEnd, as a length, reads all that follows the offset.
+// ToEnd is the length that reads all that follows the offset.
 const ToEnd int64 = -1
 
 // Store holds bytes under keys, which are relative paths with forward slashes.

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
+	"github.com/secondhand-scheduler/secondhand/pkg/blob"
+	"github.com/secondhand-scheduler/secondhand/pkg/crowd"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
@@ -39,6 +41,7 @@ const (
 	KeyFile      = "api-key"
 	PasswordFile = "admin-password"
 	TokenFile    = "xxl-token"
+	CrowdFolder  = "crowd"
 )
 
 var errListen = problem.Template{Code: "serve.listen", Message: "cannot listen on {address}: {cause}", Fix: "give a free HOST:PORT with --listen, such as 127.0.0.1:8081"}
@@ -155,9 +158,14 @@ func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err erro
 	if err != nil {
 		return nil, err
 	}
+	folder, err := blob.OpenFolder(filepath.Join(s.Data, CrowdFolder))
+	if err != nil {
+		return nil, fmt.Errorf("open the folder of crowd files: %w", err)
+	}
+	files := crowd.New(mainTable, folder)
 	s.engine, err = scheduler.Open(ctx, scheduler.Config{
 		Store: mainTable, Queue: s.db.Queue(), Pace: engine.EmbeddedPace, Retention: cfg.Retention,
-		PublicURL: cmp.Or(strings.TrimRight(cfg.PublicURL, "/"), s.URL()), Outside: outside, Log: s.log,
+		PublicURL: cmp.Or(strings.TrimRight(cfg.PublicURL, "/"), s.URL()), Files: files, Outside: outside, Log: s.log,
 	})
 	if err != nil {
 		return nil, err
@@ -175,7 +183,7 @@ func (s *Server) open(ctx context.Context, cfg Config) (_ http.Handler, err erro
 			return nil, fmt.Errorf("add the example jobs: %w", err)
 		}
 	}
-	return site.New(site.Config{Scheduler: s.engine, Access: accounts, Secrets: vault, XXLZone: s.XXLZone, XXLToken: cfg.XXLToken, Version: cfg.Version, Log: s.log}), nil
+	return site.New(site.Config{Scheduler: s.engine, Access: accounts, Secrets: vault, Files: files, XXLZone: s.XXLZone, XXLToken: cfg.XXLToken, Version: cfg.Version, Log: s.log}), nil
 }
 
 func (s *Server) run(listener net.Listener, handler http.Handler) {
