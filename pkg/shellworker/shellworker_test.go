@@ -15,6 +15,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/client"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/target"
+	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 	"github.com/secondhand-scheduler/secondhand/pkg/work"
 )
 
@@ -142,16 +143,29 @@ func TestADrainLetsACommandFinish(t *testing.T) {
 
 func TestAdmissionSaysWhyAWorkerTakesNothing(t *testing.T) {
 	s := newSite(t)
-	id := s.start(job.Definition{}, "")
-	s.worker("true", "admission: {limit: 0.000001}", "--admission")
+	s.start(job.Definition{}, "")
+	worker := s.worker("echo yes >began", "admission: {limit: 0.000001}", "--admission")
 	s.await("the reason", func() bool {
 		workers, err := s.api.Workers(t.Context(), job.DefaultGroup)
 		s.check(err)
 		return len(workers) == 1 && strings.Contains(workers[0].Load.Limited, "memory use is")
 	})
-	for try := range s.api.Tries(t.Context(), id, client.TryQuery{}) {
-		if try.Worker != "" {
-			t.Errorf("it took %+v", try)
-		}
+	s.check(worker.Process.Signal(syscall.SIGTERM))
+	if s.check(worker.Wait()); s.file("began") != "" {
+		t.Error("it took the run")
+	}
+}
+
+func TestACommandFailsSingleRowsOfABatch(t *testing.T) {
+	s := newSite(t)
+	file, err := s.api.UploadCrowd(t.Context(), job.DefaultGroup, strings.NewReader("userId,city\n007,Oslo\n008,Rome\n"), wire.CrowdOptions{})
+	s.check(err)
+	s.worker(`cat >stdin; echo '{"failed_rows":[{"number":1,"reason":"moved"}]}' >"$SECONDHAND_RESULT_FILE"`, "")
+	id := s.start(job.Definition{Kind: job.Kind{Crowd: &job.Crowd{File: file.Ref}}}, "")
+	s.ended(id, job.Failed)
+	status, err := s.api.Progress(t.Context(), id)
+	s.check(err)
+	if *status.Rows != (work.RowCounts{Total: 2, Done: 1, Failed: 1}) || !strings.Contains(s.file("stdin"), `"receiver":"007","variables":{"city":"Oslo"}`) {
+		t.Errorf("the rows are %+v after %s", status.Rows, s.file("stdin"))
 	}
 }
