@@ -33,6 +33,7 @@ var (
 	errUnnamed  = problem.Template{Code: "crowd.unnamed_column", Message: `line {line} has "{value}" in column {column}, which has no header`, Fix: "name the column, or put quotes around a cell that holds the separator"}
 	errOneCell  = problem.Template{Code: "crowd.short_row", Message: `line {line} has the one cell "{value}", but the header has {columns}`, Fix: "remove the line if it is a note, or give it the header's separators"}
 	errRounded  = problem.Template{Code: "crowd.rounded_id", Message: `the receiver on line {line} is "{value}": a spreadsheet took the id for a number and dropped its last digits`, Fix: "export the ids again from their source, into a column formatted as Text"}
+	errPoint    = problem.Template{Code: "crowd.decimal_id", Message: `the receiver on line {line} is "{value}": the id was saved as a decimal number`, Fix: "export the ids again from their source, as text"}
 	errReceiver = problem.Template{Code: "crowd.receiver", Message: `the receiver on line {line}, "{value}", has a line break or is over {limit} bytes`, Fix: "give one receiver in each row"}
 	errNoRows   = problem.Template{Code: "crowd.no_rows", Message: `no row has a receiver in the column "{column}"`, Fix: "check that this is the right file and column"}
 )
@@ -159,7 +160,7 @@ func (r *Reader) next() (Row, error) {
 		if err := r.text.check(line, cells); err != nil {
 			return Row{}, err
 		}
-		if slices.ContainsFunc(cells, filled) && !slices.EqualFunc(cells, r.header.names, func(cell, name string) bool { return trim(cell) == name }) {
+		if holdsData(cells) && !slices.EqualFunc(cells, r.header.names, func(cell, name string) bool { return trim(cell) == name }) {
 			return r.row(line, cells)
 		}
 	}
@@ -195,17 +196,30 @@ func (r *Reader) row(line int64, cells []string) (Row, error) {
 		return row, at(errLongRow, line, problem.Args{"limit": strconv.Itoa(MaxRow)})
 	case len(row.Receiver) > MaxReceiver || strings.ContainsAny(row.Receiver, "\r\n"):
 		return row, at(errReceiver, line, problem.Args{"value": row.Receiver, "limit": strconv.Itoa(MaxReceiver)})
+	case withPoint(row.Receiver):
+		return row, at(errPoint, line, problem.Args{"value": row.Receiver})
 	case rounded(row.Receiver):
 		return row, at(errRounded, line, problem.Args{"value": row.Receiver})
 	}
 	return row, nil
 }
 
-// scientific needs the plus sign, without which a hexadecimal id could match.
-var scientific = regexp.MustCompile(`^-?\d([.,]\d+)?[Ee]\+\d+$`)
+// scientific needs a point or a plus sign, without which a hexadecimal id could match.
+var scientific = regexp.MustCompile(`^\d([.,]\d+[Ee]\+?|[Ee]\+)\d+$`)
 
 func rounded(cell string) bool {
-	return strings.IndexByte(cell, '+') > 0 && scientific.MatchString(cell)
+	return len(cell) > 3 && strings.IndexByte(".,Ee", cell[1]) >= 0 && scientific.MatchString(cell)
+}
+
+// withPoint finds 12.0, which is how a column of numbers with a gap in it is often exported.
+func withPoint(cell string) bool {
+	digits, ok := strings.CutSuffix(cell, ".0")
+	return ok && strings.Trim(digits, "0123456789") == ""
+}
+
+// holdsData leaves out the fence around text that was copied from a chat or a wiki.
+func holdsData(cells []string) bool {
+	return slices.ContainsFunc(cells, filled) && (len(cells) > 1 || cells[0] != "```")
 }
 
 // trim also takes the invisible characters that come with pasted text.

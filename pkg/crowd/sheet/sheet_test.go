@@ -35,6 +35,7 @@ func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
 		"clean":                  {file: clean},
 		"BOM and CRLF":           {file: BOM + strings.ReplaceAll(clean, "\n", "\r\n")},
 		"bare CR":                {file: strings.ReplaceAll(clean, "\n", "\r")},
+		"a fence":                {file: "```csv\n" + clean + "```\n"},
 		"UTF-16":                 {file: wide},
 		"GBK":                    {strings.Replace(clean, "你", "\xc4\xe3", 1), Options{Encoding: "GBK"}},
 		"a BOM beats the option": {BOM + clean, Options{Encoding: "gbk"}},
@@ -61,6 +62,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		says           string
 	}{
 		{"title\n\nuserId,a\n1,\"x\ny\"\n1.10101E+17,x\n", "", errRounded, "line 6"},
+		{"userId\n1.1e17\n", "", errRounded, "line 2"},
+		{"userId\n12e3\n10.0.0.0\n12.0\n", "", errPoint, "line 4"},
 		{"userId;a\n1,10101E+17;x\n", "", errRounded, "line 2"},
 		{"userId,a\n1,\xc4\xe3\n", "", errNotUnicode, "--encoding gbk"},
 		{"\xc4\xe3,a\n1,x\n", "", errNotUnicode, "line 1"},
