@@ -18,6 +18,8 @@ type call struct {
 	reports []report
 	// more is set if something was left for the next call.
 	more bool
+	// last is set on the call that ends a drain.
+	last bool
 }
 
 type report struct {
@@ -51,7 +53,8 @@ func (r *runner) prepare(leaving bool, retry time.Duration) *call {
 		}
 	}
 	if leaving {
-		c.Leaving = len(c.Held) == 0
+		// It says so from the start of a drain, so that no broadcast counts on it.
+		c.Leaving, c.last = true, len(c.Held) == 0
 		return c
 	}
 	c.Free = max(min(slots, r.Slots)-busy, 0)

@@ -116,7 +116,7 @@ func (r *runner) loop(ctx, alive context.Context, leave func()) error {
 			return fmt.Errorf("sync with the scheduler: %w", err)
 		case c.Wait > 0 && ctx.Err() != nil:
 			continue
-		case c.Leaving && len(c.Done) == 0:
+		case c.last && len(c.Done) == 0:
 			return nil // The scheduler forgets a silent worker by itself.
 		default:
 			if failures++; failures == 1 {
@@ -131,7 +131,7 @@ func (r *runner) loop(ctx, alive context.Context, leave func()) error {
 		failures, retry = 0, time.Duration(reply.Retry)
 		idle := r.accept(alive, c, reply)
 		switch {
-		case c.Leaving:
+		case c.last:
 			return nil
 		case idle && r.UntilIdle && (retry <= 0 || retry > work.LeaseTime):
 			leave()

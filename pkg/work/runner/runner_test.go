@@ -280,7 +280,7 @@ func TestADrainFinishesYieldsOrReleasesEachChunk(t *testing.T) {
 			endings = append(endings, string(r.Ending))
 		}
 		calls := f.requests()
-		if got := strings.Join(endings, " "); got != "released succeeded released" || len(f.pending) != 7 || !calls[len(calls)-1].Leaving {
+		if got := strings.Join(endings, " "); got != "released succeeded released" || len(f.pending) != 7 || !calls[1].Leaving || !calls[len(calls)-1].Leaving {
 			t.Errorf("the endings are %q, %d chunks are left, and the last call is %+v", got, len(f.pending), calls[len(calls)-1])
 		}
 	})
