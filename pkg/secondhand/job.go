@@ -62,7 +62,7 @@ type Job struct {
 	Alerts              *job.Alerts
 }
 
-// Unset, in a number or duration of a Job, takes the scheduler's default instead of an inherited one.
+// Unset gives a number or duration of a Job the scheduler's default instead of an inherited one.
 const Unset = -1
 
 // With returns own, with what it leaves at zero taken from j, which is the defaults of a set of jobs.
