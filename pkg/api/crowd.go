@@ -21,11 +21,9 @@ import (
 )
 
 var (
-	errFileNamed  = problem.Template{Kind: problem.Conflict, Code: "crowd.in_use", Message: `the job "{job}" uses this file`, Fix: "give that job another file, or delete it first"}
-	errFileRead   = problem.Template{Kind: problem.Conflict, Code: "crowd.in_use", Message: "run {id} may still be reading this file", Fix: "wait for it to end, or cancel it"}
-	errGroupFiles = problem.Template{Kind: problem.Conflict, Code: "group.not_empty", Message: `the group "{group}" still has crowd files, such as "{ref}"`, Fix: "delete them first"}
-	errNotCrowd   = problem.Template{Kind: problem.NotFound, Code: "run.no_rows", Message: "run {id} has no crowd file", Fix: "give the run of a crowd job"}
-	errJobChanged = problem.Template{Kind: problem.Conflict, Code: "crowd.job_changed", Message: "the job has changed since run {id}, so the run's file is not known", Fix: "list the run's failed tries, which give the rows by number"}
+	errFileNamed = problem.Template{Kind: problem.Conflict, Code: "crowd.in_use", Message: `the job "{job}" uses this file`, Fix: "give that job another file, or delete it first"}
+	errFileRead  = problem.Template{Kind: problem.Conflict, Code: "crowd.in_use", Message: "run {id} may still be reading this file", Fix: "wait for it to end, or cancel it"}
+	errNotCrowd  = problem.Template{Kind: problem.NotFound, Code: "run.no_rows", Message: "run {id} has no crowd file", Fix: "give the run of a crowd job"}
 )
 
 func (s *server) crowdRoutes() {
@@ -151,7 +149,7 @@ func (s *server) checkNoRunReads(ctx context.Context, scope engine.Scope, ref st
 	for q := (engine.RunQuery{Scope: scope, State: job.Running, Limit: engine.MaxPage}); ; {
 		page, err := s.Engine.Runs(ctx, q)
 		for _, run := range page.Items {
-			if file, err := s.runFile(ctx, run); file == ref || errJobChanged.Matches(err) {
+			if file, err := s.runFile(ctx, run); file == ref {
 				return errFileRead.At("ref", problem.Args{"id": string(run.ID)})
 			} else if err != nil && problem.All(err) == nil {
 				return err
@@ -163,37 +161,13 @@ func (s *server) checkNoRunReads(ctx context.Context, scope engine.Scope, ref st
 	}
 }
 
-// checkNoFiles keeps a later group of the same name from inheriting files.
-func (s *server) checkNoFiles(ctx context.Context, group string) error {
-	page, err := s.Files.List(ctx, group, "")
-	if len(page.Items) > 0 {
-		return errGroupFiles.At("group", problem.Args{"group": group, "ref": page.Items[0].Ref})
-	}
-	return err
-}
-
 // runFile returns the crowd file that a run's board was cut from.
 func (s *server) runFile(ctx context.Context, run job.Run) (string, error) {
-	args := problem.Args{"id": string(run.ID)}
-	if run.Board == "" {
-		return "", errNotCrowd.At("id", args)
+	file, err := s.Boards.File(ctx, run)
+	if err == nil && file == "" {
+		err = errNotCrowd.At("id", problem.Args{"id": string(run.ID)})
 	}
-	if status, err := s.Boards.Status(ctx, run); err != nil {
-		return "", err
-	} else if status.Rows == nil {
-		return "", errNotCrowd.At("id", args)
-	}
-	first, err := s.Engine.Run(ctx, run.Board)
-	if err != nil {
-		return "", err
-	}
-	j, err := s.Engine.Job(ctx, job.Ref{Group: run.Group, Name: run.Job})
-	if err != nil && problem.All(err) == nil {
-		return "", err
-	} else if j.ID != first.JobID || j.Revision != first.Revision || j.Crowd == nil {
-		return "", errJobChanged.At("id", args)
-	}
-	return j.Crowd.File, nil
+	return file, err
 }
 
 func (s *server) getFailedRows(ctx context.Context, p access.Principal, in *struct {

@@ -48,9 +48,6 @@ func (s *server) putGroup(ctx context.Context, _ access.Principal, in *struct {
 }
 
 func (s *server) deleteGroup(ctx context.Context, _ access.Principal, in *GroupPath) (*noContent, error) {
-	if err := s.checkNoFiles(ctx, in.Group); err != nil {
-		return nil, err
-	}
-	parts := scheduler.Scheduler{Engine: s.Engine, Alerts: s.Alerts, Fleet: s.Fleet}
+	parts := scheduler.Scheduler{Engine: s.Engine, Alerts: s.Alerts, Fleet: s.Fleet, Files: s.Files}
 	return nil, s.Access.DeleteGroup(ctx, in.Group, func() error { return parts.ReleaseGroup(ctx, in.Group, s.Secrets) })
 }

@@ -30,6 +30,8 @@ type board struct {
 	Open    bool          `cbor:"3,keyasint,omitempty"`
 	Paused  bool          `cbor:"4,keyasint,omitempty"`
 	Limit   int           `cbor:"5,keyasint"`
+	// Steered marks a limit that was set by hand, which a retry keeps.
+	Steered bool `cbor:"26,keyasint,omitempty"`
 
 	// Span is cut into Chunks of Size items. Those from Next on have not begun.
 	Span   job.Span `cbor:"6,keyasint"`

@@ -49,6 +49,8 @@ func (numbered) Counts(_ context.Context, _, ref string) (rows, skipped int64, e
 	return rows, 3, err
 }
 
+func (numbered) CheckEmpty(context.Context, string) error { return nil }
+
 func (numbered) Rows(_ context.Context, _, _ string, span job.Span) (rows []work.Row, _ error) {
 	for n := span.From; n <= span.To; n++ {
 		rows = append(rows, work.Row{Number: n})

@@ -111,7 +111,9 @@ func (s *Service) post(ctx context.Context, call job.Call) error {
 			*b = *fresh
 		}
 		b.reopen(now())
-		b.Group, b.Attempt, b.Limit = p.Job.Group, call.AttemptID, cmp.Or(p.Job.MaxRunning, job.MaxRunning)
+		if b.Group, b.Attempt = p.Job.Group, call.AttemptID; !b.Steered {
+			b.Limit = cmp.Or(p.Job.MaxRunning, job.MaxRunning)
+		}
 		b.review(&p.Job, now())
 		return true
 	})

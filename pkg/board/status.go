@@ -48,6 +48,18 @@ func (s *Service) Status(ctx context.Context, run job.Run) (work.Status, error) 
 	return b.status(&p.Job), nil
 }
 
+// File returns the crowd file that a run reads, or nothing if it has none.
+func (s *Service) File(ctx context.Context, run job.Run) (string, error) {
+	if run.Board == "" {
+		return "", nil
+	}
+	_, p, err := s.boardOf(ctx, run)
+	if err != nil || p.Job.Crowd == nil {
+		return "", err
+	}
+	return p.Job.Crowd.File, nil
+}
+
 func (b *board) status(d *job.Definition) work.Status {
 	st := work.Status{Chunks: b.Chunks, Done: b.Done, Failed: b.Failed, Running: []work.Try{}, Open: b.Open, Paused: b.Paused && b.Open, MaxRunning: b.Limit}
 	for _, l := range b.Leases {
@@ -98,6 +110,7 @@ func (s *Service) Steer(ctx context.Context, run job.Run, to work.Steering) (wor
 			return false
 		}
 		b.Paused, b.Limit, b.Stirred = *cmp.Or(to.Paused, &b.Paused), *cmp.Or(to.MaxRunning, &b.Limit), now()
+		b.Steered = b.Steered || to.MaxRunning != nil
 		for i := range b.Leases {
 			b.Leases[i].Yield = p.Job.Dataflow != nil && (b.Paused || i >= b.Limit)
 		}

@@ -142,6 +142,12 @@ func (s *Service) round(ctx context.Context, group string, req work.Request) (re
 			}
 		}
 	}
+	// What does not fit stays leased to the worker, and goes with its next Sync.
+	for i, size := 0, 0; i < len(reply.Assigned); i++ {
+		if size += weight(reply.Assigned[i : i+1]); size > replyBudget && i > 0 {
+			reply.Assigned, retry = reply.Assigned[:i], now()
+		}
+	}
 	if retry != 0 {
 		reply.Retry = job.Duration(max(time.Duration(retry-now()), time.Millisecond))
 	}
@@ -174,7 +180,13 @@ func merge(into *work.Reply, from work.Reply) {
 // weight is a rough size of assignments in bytes.
 func weight(assigned []work.Assignment) (size int) {
 	for i := range assigned {
-		size += 300 + len(assigned[i].Params) + len(assigned[i].Parents)*work.MaxResult + len(assigned[i].Rows)*300
+		size += 300 + len(assigned[i].Params) + len(assigned[i].Parents)*work.MaxResult
+		for _, row := range assigned[i].Rows {
+			size += 100 + len(row.Receiver)
+			for name, value := range row.Variables {
+				size += len(name) + len(value) + 6
+			}
+		}
 	}
 	return size
 }

@@ -216,3 +216,14 @@ func (f *Files) Rows(ctx context.Context, group, ref string, span job.Span) ([]w
 	}
 	return rows, err
 }
+
+var errGroupFiles = problem.Template{Kind: problem.Conflict, Code: "group.not_empty", Message: `the group "{group}" still has crowd files, such as "{ref}"`, Fix: "delete them first"}
+
+// CheckEmpty refuses a group that has files, which a later group of the same name would inherit.
+func (f *Files) CheckEmpty(ctx context.Context, group string) error {
+	page, err := f.List(ctx, group, "")
+	if len(page.Items) > 0 {
+		return errGroupFiles.At("group", problem.Args{"group": group, "ref": page.Items[0].Ref})
+	}
+	return err
+}

@@ -32,11 +32,18 @@ type Config struct {
 	PublicURL string
 	// Bell, if set, wakes idle workers, and their calls are not held. Files, if set, holds crowd files.
 	Bell  board.Bell
-	Files board.Files
+	Files Files
 	// Outside may be nil in a process that only ticks.
 	Outside *Outside
 	// Log defaults to slog.Default().
 	Log *slog.Logger
+}
+
+// Files holds crowd files.
+type Files interface {
+	board.Files
+	// CheckEmpty returns a problem if a group has any.
+	CheckEmpty(ctx context.Context, group string) error
 }
 
 // Outside is what it takes to call targets and to send alerts.
@@ -56,6 +63,8 @@ type Outside struct {
 type Scheduler struct {
 	*engine.Engine
 	Alerts *alert.Service
+	// Files is that of the Config.
+	Files Files
 	// Fleet and Boards are nil in a process that only ticks.
 	Boards *board.Service
 	Fleet  *fleet.Service
@@ -65,7 +74,7 @@ type Scheduler struct {
 
 // Open returns a scheduler whose engine is open.
 func Open(ctx context.Context, cfg Config) (*Scheduler, error) {
-	s := &Scheduler{Store: cfg.Store}
+	s := &Scheduler{Files: cfg.Files, Store: cfg.Store}
 	var targets engine.Targets
 	var executors engine.Executors
 	var sender alert.Sender
