@@ -90,8 +90,9 @@ type server struct {
 	site *site
 	cmd  *exec.Cmd
 	log  string
-	// ready is closed once client is set.
+	// ready is closed once url and client are set.
 	ready  chan struct{}
+	url    string
 	client *client.Client
 	// life ends when the process has.
 	life context.Context
@@ -119,6 +120,7 @@ func (s *site) launch() *server {
 		var address struct{ URL string }
 		err := json.NewDecoder(stdout).Decode(&address)
 		if err == nil {
+			p.url = address.URL
 			p.client, err = client.New(client.Config{URL: address.URL, Token: s.key})
 		}
 		if err == nil {
