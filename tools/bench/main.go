@@ -1,5 +1,5 @@
-// Command bench measures how punctually the real binary fires HTTP jobs.
-// It exits 1 if a fire was missed, doubled, early or not recorded, and 2 if it could not measure.
+// Command bench measures how punctually the real binary fires HTTP jobs, or with -chunks how fast workers get through big jobs.
+// It exits 1 if a fire or chunk was missed, doubled, early or not recorded, and 2 if it could not measure.
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/signal"
@@ -24,7 +25,8 @@ const applyBatch = 5000
 type options struct {
 	binary, dir           string
 	rate, period, history int
-	burst, json           bool
+	rows                  int
+	burst, json, chunks   bool
 	warm, duration, grace time.Duration
 }
 
@@ -40,23 +42,48 @@ func main() {
 	flag.DurationVar(&o.duration, "duration", time.Minute, "time to measure")
 	flag.DurationVar(&o.grace, "grace", 30*time.Second, "how long to wait for late calls, and then for their records")
 	flag.BoolVar(&o.json, "json", false, "print JSON")
+	flag.BoolVar(&o.chunks, "chunks", false, "measure ranges and a crowd file on workers, in place of fires")
+	flag.IntVar(&o.rows, "rows", 1_000_000, "rows in the crowd file of -chunks")
+	worker := flag.Bool("worker", false, "be one of the workers that -chunks starts")
 	flag.Parse()
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	r, err := run(ctx, o)
-	stop()
-	if err == nil && o.json {
-		err = json.NewEncoder(os.Stdout).Encode(r)
-	} else if err == nil {
-		err = r.write(os.Stdout)
+	var err error
+	if *worker {
+		err = beWorker()
+	} else {
+		err = bench(o)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		log.Println(err)
+		if errors.Is(err, errUnsound) {
+			os.Exit(1)
+		}
 		os.Exit(2)
-	case !r.sound():
-		os.Exit(1)
 	}
+}
+
+var errUnsound = errors.New("the work is not accounted for")
+
+func bench(o options) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	show := func(r interface{ write(io.Writer) error }, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case o.json:
+			return json.NewEncoder(os.Stdout).Encode(r)
+		}
+		return r.write(os.Stdout)
+	}
+	if o.chunks {
+		return show(runChunks(ctx, o))
+	}
+	r, err := run(ctx, o)
+	if err = show(r, err); err == nil && !r.sound() {
+		return errUnsound
+	}
+	return err
 }
 
 func run(ctx context.Context, o options) (r report, err error) {

@@ -25,6 +25,8 @@ type server struct {
 	client *client.Client
 	// ready is the time from its start to its first healthy answer.
 	ready time.Duration
+	// workerEnv leads a worker to it.
+	workerEnv []string
 }
 
 func startServer(ctx context.Context, binary, data string) (*server, error) {
@@ -52,6 +54,7 @@ func startServer(ctx context.Context, binary, data string) (*server, error) {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", binary, err), s.stop())
 	}
 	s.ready = time.Since(began)
+	s.workerEnv = []string{"SECONDHAND_URL=" + address.URL, "SECONDHAND_API_KEY=" + key}
 	return s, nil
 }
 
@@ -73,17 +76,24 @@ const clockTick = 10 * time.Millisecond
 
 var memoryLines = regexp.MustCompile(`VmHWM:\s+(\d+) kB\s+VmRSS:\s+(\d+) kB`)
 
-// usageAt waits for a time, and reads the process's usage from Linux's /proc. Elsewhere it is zero.
 func (s *server) usageAt(ctx context.Context, t time.Time) (usage, error) {
-	if err := sleep(ctx, time.Until(t)); err != nil || runtime.GOOS != "linux" {
+	if err := sleep(ctx, time.Until(t)); err != nil {
 		return usage{}, err
 	}
-	folder := fmt.Sprintf("/proc/%d/", s.cmd.Process.Pid)
+	return usageOf(s.cmd.Process)
+}
+
+// usageOf reads a process's usage from Linux's /proc. Elsewhere it is zero.
+func usageOf(p *os.Process) (usage, error) {
+	if runtime.GOOS != "linux" {
+		return usage{}, nil
+	}
+	folder := fmt.Sprintf("/proc/%d/", p.Pid)
 	stat, statErr := os.ReadFile(folder + "stat")
 	status, statusErr := os.ReadFile(folder + "status")
 	memory := memoryLines.FindStringSubmatch(string(status))
 	if memory == nil || statErr != nil {
-		return usage{}, errors.Join(errors.New("the server is no longer running"), statErr, statusErr)
+		return usage{}, errors.Join(errors.New("the process is no longer running"), statErr, statusErr)
 	}
 	number := func(text string) int64 {
 		n, _ := strconv.ParseInt(text, 10, 64)
