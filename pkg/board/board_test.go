@@ -296,3 +296,16 @@ func TestACrowdRetriesSingleRowsAtItsRate(t *testing.T) {
 		r.equal("rows in each try of the first batch", sizes, []int{50, 2, 1})
 	})
 }
+
+func TestABusyWorkerStartsNewWorkPromptly(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.worker("a", taking(time.Minute))
+		d := workerJob(job.Kind{})
+		d.Overlap = job.OverlapAllow
+		for n := range 5 {
+			r.start(d)
+			time.Sleep(250 * time.Millisecond)
+			r.equal("runs begun", len(r.begun()), n+1)
+		}
+	})
+}

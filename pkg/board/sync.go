@@ -1,6 +1,7 @@
 package board
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -68,16 +69,21 @@ func (s *Service) Sync(ctx context.Context, group string, req work.Request) (wor
 		news := s.news
 		s.mu.Unlock()
 		reply, err := s.round(ctx, group, req)
-		if err != nil || len(reply.Assigned) > 0 {
+		if err != nil {
 			return reply, err
 		}
+		idle = idle && len(reply.Assigned) == 0
 		if s.cfg.Bell != nil {
-			if len(req.Held) == 0 && !req.Leaving {
+			if len(req.Held)+len(reply.Assigned) == 0 && !req.Leaving {
 				reply.Bell, err = s.cfg.Bell.Offer(ctx, group)
 			}
 			return reply, err
 		}
 		if !idle {
+			// A busy worker's call is not held, so it comes back soon for work that falls due meanwhile.
+			if soon := job.Duration(lookEvery); len(req.Held)+len(reply.Assigned) > 0 && req.Free > len(reply.Assigned) {
+				reply.Retry = min(cmp.Or(reply.Retry, soon), soon)
+			}
 			return reply, nil
 		}
 		select {

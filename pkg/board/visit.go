@@ -152,7 +152,7 @@ func (v *visit) renew(b *board, now instant) (changed bool) {
 	for _, progress := range v.held {
 		if at := b.lease(progress.Chunk, progress.Try); at >= 0 && b.Leases[at].Worker == v.worker {
 			l, until := &b.Leases[at], now.add(work.LeaseTime+leaseSlack)
-			changed = changed || !l.Heard || until > l.Until.add(leaseSlack/4)
+			changed = changed || !l.Heard || until > l.Until.add(leaseSlack*3/4)
 			l.Until, l.Heard, l.Note = until, true, cmp.Or(job.Clip(progress.Note, keptNote), l.Note)
 		}
 	}
