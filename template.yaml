@@ -223,6 +223,8 @@ Resources:
       LifecycleConfiguration:
         Rules:
           - {Status: Enabled, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}}
+          # Uploads that were never checked.
+          - {Status: Enabled, Prefix: uploads/, ExpirationInDays: 1}
 
   # ---- Queues. The visibility timeout is six times the executor's, as AWS advises.
   # The tick's sweep recovers lost triggers long before SQS delivers them again.

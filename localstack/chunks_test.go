@@ -33,7 +33,7 @@ func (s *scenario) wantChunks(run job.Run, chunks int) []work.Try {
 	for _, try := range all {
 		if try.Ending == job.EndSucceeded && try.Chunk == int64(len(tries)) {
 			tries = append(tries, try)
-		} else if try.Ending == job.EndSucceeded {
+		} else if try.Ending == job.EndSucceeded && try.Chunk >= 0 {
 			s.Errorf("after %d chunks comes a success of chunk %d", len(tries), try.Chunk)
 		}
 	}

@@ -44,7 +44,7 @@ func newScenario(t *testing.T) *scenario {
 	return openScenario(t)
 }
 
-// openScenario leaves the call of Parallel to a test that first has heavy work to do.
+// openScenario is newScenario without t.Parallel.
 func openScenario(t *testing.T) *scenario {
 	t.Helper()
 	s := &scenario{T: t, group: "test-" + strings.ToLower(rand.Text()), outputs: map[string]string{}}

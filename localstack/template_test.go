@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/secondhand-scheduler/secondhand/pkg/crowd"
 )
 
 // resource is an entry of the template. A tag such as !Ref is dropped, which leaves its argument.
@@ -58,6 +60,22 @@ func TestTemplateTablesAreAlikeAndKept(t *testing.T) {
 	} {
 		if got := fmt.Sprint(all["MainTable"].Properties[property]); got != want {
 			t.Errorf("%s is %s, want %s", property, got, want)
+		}
+	}
+}
+
+func TestTemplateCrowdFilesArePrivateAndKept(t *testing.T) {
+	bucket := resources(t)["FilesBucket"]
+	if bucket.DeletionPolicy != "Retain" || bucket.UpdateReplacePolicy != "Retain" {
+		t.Error("FilesBucket is not retained")
+	}
+	for property, want := range map[string]string{
+		"BucketEncryption":               "SSEAlgorithm:AES256",
+		"PublicAccessBlockConfiguration": "BlockPublicAcls:true BlockPublicPolicy:true IgnorePublicAcls:true RestrictPublicBuckets:true",
+		"LifecycleConfiguration":         "ExpirationInDays:1 Prefix:" + crowd.UploadPrefix + " Status:Enabled",
+	} {
+		if got := fmt.Sprint(bucket.Properties[property]); !strings.Contains(got, want) {
+			t.Errorf("%s is %s, want it to have %s", property, got, want)
 		}
 	}
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Deploys template.yaml and the example target on an emulator, and runs this folder's tests against them.
+# Deploys template.yaml and the examples on an emulator, and runs this folder's tests against them.
 # Start it with `make test-aws`, which installs sam and ministack and passes on RUN and ENDPOINT.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -44,7 +44,7 @@ clean_up() {
 			sam delete --stack-name "$stack" --region "$AWS_REGION" --no-prompts
 		done
 	fi >>"$work/clean-up.log" 2>&1
-	rm -rf "$work/$scheduler" "$work/$example"
+	rm -rf "$work/$scheduler" "$work/$example" "$work/worker"
 	if ((status)); then echo "test-aws: the logs are in $work" >&2; else rm -rf "$work"; fi
 	exit "$status"
 }
@@ -74,14 +74,19 @@ quietly() {
 	}
 }
 
-# deploy STACK FOLDER PARAMETER... leaves the stack's outputs in $work/STACK.json. It builds outside
-# .aws-sam, where a later `sam deploy` would find binaries of the wrong architecture.
+# build FOLDER OUTPUT keeps out of .aws-sam, where a later `sam deploy` would find binaries of the wrong architecture.
+build() {
+	quietly sam validate --lint --template-file "$1/template.yaml"
+	quietly sam build --template-file "$1/template.yaml" --build-dir "$2" --config-file "$1/samconfig.toml" \
+		--parameter-overrides "Architecture=$architecture"
+}
+
+# deploy STACK FOLDER PARAMETER... leaves the stack's outputs in $work/STACK.json.
 deploy() {
 	local stack=$1 folder=$PWD/$2 build=$work/$1/build
 	local options=(--config-file "$folder/samconfig.toml" --parameter-overrides "Architecture=$architecture" "${@:3}")
 	echo "test-aws: deploying $stack to $AWS_ENDPOINT_URL"
-	quietly sam validate --lint --template-file "$folder/template.yaml"
-	quietly sam build --template-file "$folder/template.yaml" --build-dir "$build" "${options[@]}"
+	build "$folder" "$build"
 	stacks+=("$stack")
 	SAM_CLI_POLL_DELAY=1 quietly sam deploy --template-file "$build/template.yaml" --stack-name "$stack" "${options[@]}"
 	sam list stack-outputs --stack-name "$stack" --output json >"$work/$stack.json"
@@ -104,6 +109,9 @@ queue=$(output "$example" QueueArn)
 deploy "$scheduler" . AllowLoopback=true MailSender=alerts@example.com XxlZone=Asia/Shanghai \
 	"AllowedTopics=arn:aws:sns:$AWS_REGION:$(cut -d: -f5 <<<"$queue"):$scheduler-alerts" \
 	"AllowedFunctions=$function,${function%:*}:$scheduler-*" "AllowedQueues=$queue,${queue%:*}:$scheduler-*"
+# Its test deploys this one, once there is a group and a key.
+build "$PWD/infra/worker" "$work/worker"
 
-SECONDHAND_TEST_STACK=$scheduler SECONDHAND_TEST_OUTPUTS=$work/$scheduler.json:$work/$example.json \
+SAM_CLI_POLL_DELAY=1 SECONDHAND_TEST_WORKER=$work/worker/template.yaml SECONDHAND_TEST_ARCHITECTURE=$architecture \
+	SECONDHAND_TEST_STACK=$scheduler SECONDHAND_TEST_OUTPUTS=$work/$scheduler.json:$work/$example.json \
 	go test -tags aws -count 1 -parallel 32 -timeout 15m -v -run "${RUN:-}" ./localstack

@@ -41,5 +41,5 @@ func wire(ctx context.Context, stack *awsstack.Stack) (apigateway.LambdaHandler,
 		stack.Log.Error("the XXL-JOB admin routes are off; correct the parameter XxlZone", "error", err)
 		zone = ""
 	}
-	return apigateway.Handler(site.New(site.Config{Scheduler: scheduler, Access: accounts, Secrets: outside.Secrets, XXLZone: zone, XXLToken: token, Log: stack.Log})), nil
+	return apigateway.Handler(site.New(site.Config{Scheduler: scheduler, Access: accounts, Secrets: outside.Secrets, Files: stack.Files, XXLZone: zone, XXLToken: token, Log: stack.Log})), nil
 }

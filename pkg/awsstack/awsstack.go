@@ -16,6 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/awsbell"
+	"github.com/secondhand-scheduler/secondhand/pkg/blob/s3blob"
+	"github.com/secondhand-scheduler/secondhand/pkg/crowd"
 	"github.com/secondhand-scheduler/secondhand/pkg/dynamo"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/fleet/relay"
@@ -32,6 +34,8 @@ import (
 type Stack struct {
 	AWS aws.Config
 	Log *slog.Logger
+	// Files is the crowd files.
+	Files *crowd.Files
 
 	dynamo  dynamo.Client
 	reading sync.Mutex
@@ -46,7 +50,9 @@ func Start[Handler any](wire func(context.Context, *Stack) (Handler, error)) {
 	if err != nil {
 		exit(err)
 	}
-	handler, err := wire(ctx, &Stack{AWS: cfg, Log: slog.Default(), dynamo: dynamo.NewClient(cfg), secrets: map[string]string{}})
+	stack := &Stack{AWS: cfg, Log: slog.Default(), dynamo: dynamo.NewClient(cfg), secrets: map[string]string{}}
+	stack.Files = crowd.New(stack.Table("SECONDHAND_MAIN_TABLE"), s3blob.New(cfg, Setting("SECONDHAND_FILES_BUCKET")))
+	handler, err := wire(ctx, stack)
 	if err != nil {
 		exit(err)
 	}
@@ -111,6 +117,7 @@ func (s *Stack) Scheduler(ctx context.Context, outside *scheduler.Outside) (*sch
 		}),
 		Outside:   outside,
 		Bell:      awsbell.New(s.AWS, Setting("SECONDHAND_BELL_PREFIX"), os.Getenv("SECONDHAND_BELL_ROLE")),
+		Files:     s.Files,
 		PublicURL: Setting("SECONDHAND_PUBLIC_URL"),
 		Pace:      engine.LambdaPace,
 		Retention: time.Duration(days) * 24 * time.Hour,
