@@ -194,7 +194,7 @@ type Status struct {
 	Rows       *RowCounts   `json:"rows,omitempty"`
 }
 
-// RowCounts tallies a crowd file's rows. Skipped ones had no usable receiver.
+// RowCounts tallies a crowd file's rows. Skipped ones had no usable receiver, and are not in Total.
 type RowCounts struct {
 	Total   int64 `json:"total"`
 	Done    int64 `json:"done"`
