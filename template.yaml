@@ -25,6 +25,12 @@ Parameters:
     Description: ARNs of the standard SNS topics that alert channels may publish to, separated by commas.
     AllowedPattern: '^$|^(arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256}(,(?!$)|$))+$'
     ConstraintDescription: must be ARNs such as arn:aws:sns:us-east-1:123456789012:alerts, with commas and no spaces between them
+  AllowedCrowdFiles:
+    Type: String
+    Default: ""
+    Description: ARNs of the S3 objects that jobs may name as crowd files, separated by commas. Each key may end in *.
+    AllowedPattern: '^$|^(arn:aws[a-z-]*:s3:::[a-z0-9.-]{3,63}/(\*|[^,*?$\s]+\*?)(,(?!$)|$))+$'
+    ConstraintDescription: must be ARNs such as arn:aws:s3:::campaigns/lists/*, with commas and no spaces between them
   MailSender:
     Type: String
     Default: ""
@@ -85,6 +91,7 @@ Conditions:
   CallsFunctions: !Not [!Equals [!Ref AllowedFunctions, ""]]
   CallsQueues: !Not [!Equals [!Ref AllowedQueues, ""]]
   PublishesAlerts: !Not [!Equals [!Ref AllowedTopics, ""]]
+  ReadsCrowdFiles: !Not [!Equals [!Ref AllowedCrowdFiles, ""]]
   MailsAlerts: !Not [!Equals [!Ref MailSender, ""]]
 
 Globals:
@@ -103,6 +110,7 @@ Globals:
         SECONDHAND_ALLOW_LOOPBACK: !Ref AllowLoopback
         SECONDHAND_ALLOWED_FUNCTIONS: !Ref AllowedFunctions
         SECONDHAND_ALLOWED_QUEUES: !Ref AllowedQueues
+        SECONDHAND_ALLOWED_CROWD_FILES: !Ref AllowedCrowdFiles
         SECONDHAND_ALLOWED_TOPICS: !Ref AllowedTopics
         # No circle: the integration refers to the API function, and HttpApi itself refers to nothing.
         SECONDHAND_PUBLIC_URL: !GetAtt HttpApi.ApiEndpoint
@@ -407,6 +415,12 @@ Resources:
                     - !Sub
                       - ${AllowedFunctions},${Qualified}:*
                       - Qualified: !Join [":*,", !Split [",", !Ref AllowedFunctions]]
+                - !Ref AWS::NoValue
+              - !If
+                - ReadsCrowdFiles
+                - Effect: Allow
+                  Action: s3:GetObject
+                  Resource: !Split [",", !Ref AllowedCrowdFiles]
                 - !Ref AWS::NoValue
               - !If
                 - CallsQueues

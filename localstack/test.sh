@@ -107,6 +107,7 @@ function=$(output "$example" FunctionArn)
 queue=$(output "$example" QueueArn)
 # The wildcards cover the scheduler's own functions and queues, which must be refused all the same.
 deploy "$scheduler" . AllowLoopback=true MailSender=alerts@example.com XxlZone=Asia/Shanghai \
+	"AllowedCrowdFiles=arn:aws:s3:::$scheduler-crowds/lists/*" \
 	"AllowedTopics=arn:aws:sns:$AWS_REGION:$(cut -d: -f5 <<<"$queue"):$scheduler-alerts" \
 	"AllowedFunctions=$function,${function%:*}:$scheduler-*" "AllowedQueues=$queue,${queue%:*}:$scheduler-*"
 # Its test deploys this one, once there is a group and a key.

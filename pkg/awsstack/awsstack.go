@@ -18,6 +18,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/awsbell"
 	"github.com/secondhand-scheduler/secondhand/pkg/blob/s3blob"
 	"github.com/secondhand-scheduler/secondhand/pkg/crowd"
+	"github.com/secondhand-scheduler/secondhand/pkg/crowd/s3source"
 	"github.com/secondhand-scheduler/secondhand/pkg/dynamo"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/fleet/relay"
@@ -51,7 +52,10 @@ func Start[Handler any](wire func(context.Context, *Stack) (Handler, error)) {
 		exit(err)
 	}
 	stack := &Stack{AWS: cfg, Log: slog.Default(), dynamo: dynamo.NewClient(cfg), secrets: map[string]string{}}
-	stack.Files = crowd.New(stack.Table("SECONDHAND_MAIN_TABLE"), s3blob.New(cfg, Setting("SECONDHAND_FILES_BUCKET")))
+	own := Setting("SECONDHAND_FILES_BUCKET")
+	bucket := s3blob.New(cfg, own)
+	stack.Files = crowd.New(stack.Table("SECONDHAND_MAIN_TABLE"), bucket)
+	stack.Files.Source = s3source.New(bucket.Client(), strings.Split(os.Getenv("SECONDHAND_ALLOWED_CROWD_FILES"), ","), own)
 	handler, err := wire(ctx, stack)
 	if err != nil {
 		exit(err)

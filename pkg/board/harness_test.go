@@ -44,6 +44,15 @@ type begun struct {
 // numbered is a crowd file whose reference is its number of rows.
 type numbered struct{}
 
+func (n numbered) Check(ctx context.Context, group string, c job.Crowd) error {
+	_, _, err := n.Counts(ctx, group, c.File)
+	return err
+}
+
+func (numbered) Pin(_ context.Context, _ string, c job.Crowd, _ time.Time) (string, error) {
+	return c.File, nil
+}
+
 func (numbered) Counts(_ context.Context, _, ref string) (rows, skipped int64, err error) {
 	_, err = fmt.Sscan(ref, &rows)
 	return rows, 3, err

@@ -3,6 +3,7 @@ package board
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -59,7 +60,7 @@ func (s *Service) read(ctx context.Context, id job.RunID) (*board, error) {
 	return &r.Value, err
 }
 
-// Check returns a problem if a job names a crowd file that its group does not have.
+// Check returns a problem if a job names a crowd file that its group cannot read.
 func (s *Service) Check(ctx context.Context, d job.Definition) error {
 	if d.Crowd == nil {
 		return nil
@@ -67,11 +68,7 @@ func (s *Service) Check(ctx context.Context, d job.Definition) error {
 	if s.cfg.Files == nil {
 		return errNoFiles.At("crowd", nil)
 	}
-	_, _, err := s.cfg.Files.Counts(ctx, d.Group, d.Crowd.File)
-	for _, p := range problem.All(err) {
-		p.Kind, p.Field = problem.Invalid, "crowd.file"
-	}
-	return err
+	return s.cfg.Files.Check(ctx, d.Group, *d.Crowd)
 }
 
 // Call posts an attempt. A retry takes up the board of the attempt before, and so redoes only what is not done.
@@ -100,15 +97,21 @@ func (s *Service) post(ctx context.Context, call job.Call) error {
 	if err != nil {
 		return err
 	}
-	if err := put(ctx, s.cfg.Store, postingKey(call.Root, call.AttemptID), s.postingExpiry(), p); err != nil {
+	if err := s.storePosting(ctx, postingKey(call.Root, call.AttemptID), p); err != nil {
 		return err
 	}
+	var overtaken bool
 	b, err := s.change(ctx, call.Root, func(b *board) bool {
 		switch b.Attempt {
 		case call.AttemptID:
 			return false
 		case 0:
 			*b = *fresh
+		default:
+			// The board that appeared meanwhile may be cut from another version of the file.
+			if overtaken = fresh.Attempt == 0 && p.Job.Crowd != nil; overtaken {
+				return false
+			}
 		}
 		b.reopen(now())
 		if b.Group, b.Attempt = p.Job.Group, call.AttemptID; !b.Steered {
@@ -119,12 +122,24 @@ func (s *Service) post(ctx context.Context, call job.Call) error {
 	})
 	if err != nil {
 		return err
+	} else if overtaken {
+		return errors.New("another attempt posted it first")
 	}
 	return s.publish(ctx, b, p)
 }
 
 // postingExpiry outlasts the board's. Tending a board that stays open renews it.
 func (s *Service) postingExpiry() time.Time { return s.expiry().Add(7 * 24 * time.Hour) }
+
+// storePosting has its crowd file last as long as the posting.
+func (s *Service) storePosting(ctx context.Context, key store.Key, p *posting) error {
+	if c := p.Job.Crowd; c != nil {
+		if _, err := s.cfg.Files.Pin(ctx, p.Job.Group, *c, s.postingExpiry()); err != nil {
+			return err
+		}
+	}
+	return put(ctx, s.cfg.Store, key, s.postingExpiry(), p)
+}
 
 // lay cuts a new board's chunks.
 func (s *Service) lay(ctx context.Context, b *board, d *job.Definition) (err error) {
@@ -140,6 +155,12 @@ func (s *Service) lay(ctx context.Context, b *board, d *job.Definition) (err err
 		if err := s.Check(ctx, *d); err != nil {
 			return err
 		}
+		// From here on the posting names one fixed version.
+		pinned := *d.Crowd
+		if pinned.File, err = s.cfg.Files.Pin(ctx, d.Group, pinned, s.postingExpiry()); err != nil {
+			return err
+		}
+		d.Crowd = &pinned
 		size := int64(d.Crowd.Batch)
 		if d.Crowd.Rate > 0 {
 			size = min(size, max(int64(float64(d.Crowd.Rate)*d.Crowd.Linger.Std().Seconds()), 1))

@@ -42,6 +42,10 @@ type Bell interface {
 
 // Files holds crowd files.
 type Files interface {
+	// Check returns a problem if a group's job cannot have this file.
+	Check(ctx context.Context, group string, c job.Crowd) error
+	// Pin returns the reference of rows that stay as they are until a time. Given that reference, it keeps them longer.
+	Pin(ctx context.Context, group string, c job.Crowd, until time.Time) (ref string, err error)
 	// Counts returns a problem if the file is unknown or not ready.
 	Counts(ctx context.Context, group, ref string) (rows, skipped int64, err error)
 	// Rows returns the rows with the numbers of a span.

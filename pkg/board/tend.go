@@ -83,7 +83,7 @@ func (s *Service) tend(ctx context.Context, id job.RunID) (*board, error) {
 		return b, err
 	}
 	if b.Open && now() > b.Opened.add(24*time.Hour) {
-		err = put(ctx, s.cfg.Store, postingKey(id, b.Attempt), s.postingExpiry(), p)
+		err = s.storePosting(ctx, postingKey(id, b.Attempt), p)
 	}
 	if err != nil {
 		return b, err

@@ -140,7 +140,9 @@ func (f *kindFlags) declareRange(flags *pflag.FlagSet) {
 }
 
 func (f *kindFlags) declareCrowd(flags *pflag.FlagSet) {
-	kindField(f, flags, "crowd", kindCrowd, "`reference` of the uploaded file", parseText[string], inCrowd(func(c *job.Crowd) *string { return &c.File }))
+	kindField(f, flags, "crowd", kindCrowd, "`reference` of the uploaded file, or an s3://bucket/key address", parseText[string], inCrowd(func(c *job.Crowd) *string { return &c.File }))
+	kindField(f, flags, "receiver", kindCrowd, "`header` of the receivers' column (default userId, or as uploaded)", parseText[string], inCrowd(func(c *job.Crowd) *string { return &c.Receiver }))
+	kindField(f, flags, "crowd-encoding", kindCrowd, "`name` of the encoding of a file in S3 that is not Unicode, such as gbk", parseText[string], inCrowd(func(c *job.Crowd) *string { return &c.Encoding }))
 	kindField(f, flags, "batch", kindCrowd, "`number` of rows in a batch (default 100)", count(1, job.MaxBatch), inCrowd(func(c *job.Crowd) *int { return &c.Batch }))
 	kindField(f, flags, "linger", kindCrowd, "under a rate, a batch holds no more rows than this `duration` allows (default 1s)", parseDuration, inCrowd(func(c *job.Crowd) *job.Duration { return &c.Linger }))
 	kindField(f, flags, "rate", kindCrowd, "`number` of rows a second in the whole fleet (default no limit)", count(0, math.MaxInt32), inCrowd(func(c *job.Crowd) *int { return &c.Rate }))
@@ -246,6 +248,8 @@ func writeKind(p *page, k job.Kind) {
 		say("Streaming", "until the run is stopped", k.Dataflow.Streaming)
 	case k.Crowd != nil:
 		p.field("File", k.Crowd.File)
+		say("Receiver", k.Crowd.Receiver, k.Crowd.Receiver != "")
+		say("Encoding", k.Crowd.Encoding, k.Crowd.Encoding != "")
 		p.field("Batch", fmt.Sprintf("%s, or %s under a rate", counted(k.Crowd.Batch, "row"), k.Crowd.Linger))
 		say("Rate", counted(k.Crowd.Rate, "row")+" a second", k.Crowd.Rate != 0)
 		say("Merge", "receivers with equal variables", k.Crowd.Merge)

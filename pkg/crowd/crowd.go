@@ -44,6 +44,9 @@ func newRef() string {
 
 // Files is the crowd files of every group. It is a board.Files.
 type Files struct {
+	// Source, if set before use, lets jobs name files by address.
+	Source Source
+
 	table   store.Store
 	blobs   blob.Store
 	records *cache[store.Key, *record]
@@ -53,7 +56,7 @@ type Files struct {
 
 // New returns the files that a table lists and a blob store holds.
 func New(table store.Store, blobs blob.Store) *Files {
-	return &Files{table, blobs, newCache[store.Key, *record](cachedFiles), newCache[string, []mark](cachedFiles), newCache[pageKey, []byte](cachedPages)}
+	return &Files{table: table, blobs: blobs, records: newCache[store.Key, *record](cachedFiles), indexes: newCache[string, []mark](cachedFiles), pages: newCache[pageKey, []byte](cachedPages)}
 }
 
 // record is written once a file's rows are, so that a file is either whole or unknown.
@@ -61,9 +64,19 @@ type record struct {
 	File wire.CrowdFile
 	// Usable and Skipped are where each section's index starts.
 	Usable, Skipped int64
+	// Until is how long some run may need a copy. An upload has none.
+	Until time.Time `json:",omitzero"`
 }
 
 func partition(group string) string { return "crowd#" + group }
+
+// recordKey keeps copies out of a group's list of files.
+func recordKey(group, ref string) store.Key {
+	if isCopy(ref) {
+		return store.Key{Partition: "crowd-copies#" + group, Sort: ref}
+	}
+	return store.Key{Partition: partition(group), Sort: ref}
+}
 
 func (r *record) usable() section  { return section{r.key("usable"), r.Usable} }
 func (r *record) skipped() section { return section{r.key("skipped"), r.Skipped} }
@@ -74,11 +87,15 @@ func (r *record) key(part string) string {
 
 // Add checks a CSV file and stores it under a new reference. A file with a problem leaves nothing behind.
 func (f *Files) Add(ctx context.Context, group string, file io.Reader, opts wire.CrowdOptions) (wire.CrowdFile, error) {
-	reader, err := sheet.Open(file, sheet.Options{Receiver: opts.Receiver, Encoding: opts.Encoding})
+	r := record{File: wire.CrowdFile{Ref: newRef(), Group: group, Name: opts.Name, UploadedAt: time.Now().UTC().Truncate(time.Second)}}
+	return f.add(ctx, r, file, sheet.Options{Receiver: opts.Receiver, Encoding: opts.Encoding})
+}
+
+func (f *Files) add(ctx context.Context, r record, file io.Reader, opts sheet.Options) (wire.CrowdFile, error) {
+	reader, err := sheet.Open(file, opts)
 	if err != nil {
 		return wire.CrowdFile{}, err
 	}
-	r := record{File: wire.CrowdFile{Ref: newRef(), Group: group, Name: opts.Name, UploadedAt: time.Now().UTC().Truncate(time.Second)}}
 	var puts errgroup.Group
 	start := func(s section) *sectionWriter {
 		out, in := io.Pipe()
@@ -105,7 +122,7 @@ func (f *Files) Add(ctx context.Context, group string, file io.Reader, opts wire
 		return wire.CrowdFile{}, errors.Join(err, f.deleteRows(context.WithoutCancel(ctx), &r))
 	}
 	r.File.Summary = reader.Summary
-	return r.File, store.Save(ctx, f.table, &store.Record[record]{Meta: store.Meta{Key: store.Key{Partition: partition(group), Sort: r.File.Ref}}, Value: r})
+	return r.File, store.Save(ctx, f.table, &store.Record[record]{Meta: store.Meta{Key: recordKey(r.File.Group, r.File.Ref)}, Value: r})
 }
 
 // BeginUpload says where to put a file for AddUploaded. It gives the zero value if the store takes no direct uploads.
@@ -143,17 +160,25 @@ func (f *Files) AddUploaded(ctx context.Context, group, id string, opts wire.Cro
 }
 
 func (f *Files) read(ctx context.Context, group, ref string) (*record, error) {
-	if refPattern.MatchString(ref) {
-		if r, err := store.Get[record](ctx, f.table, store.Key{Partition: partition(group), Sort: ref}); err != nil || r.Exists() {
+	if refPattern.MatchString(strings.TrimPrefix(ref, copyPrefix)) {
+		if r, err := store.Get[record](ctx, f.table, recordKey(group, ref)); err != nil || r.Exists() {
 			return &r.Value, err
 		}
 	}
 	return &record{}, errNoFile.At("ref", problem.Args{"group": group, "ref": ref})
 }
 
-// File returns what a file holds.
+// upload is read for a reference from a user, to whom copies are unknown.
+func (f *Files) upload(ctx context.Context, group, ref string) (*record, error) {
+	if isCopy(ref) {
+		return &record{}, errNoFile.At("ref", problem.Args{"group": group, "ref": ref})
+	}
+	return f.read(ctx, group, ref)
+}
+
+// File returns what an uploaded file holds.
 func (f *Files) File(ctx context.Context, group, ref string) (wire.CrowdFile, error) {
-	r, err := f.read(ctx, group, ref)
+	r, err := f.upload(ctx, group, ref)
 	return r.File, err
 }
 
@@ -176,7 +201,7 @@ func (f *Files) List(ctx context.Context, group, cursor string) (job.Page[wire.C
 
 // Delete removes a file. The caller makes sure that nothing uses it.
 func (f *Files) Delete(ctx context.Context, group, ref string) error {
-	r, err := f.read(ctx, group, ref)
+	r, err := f.upload(ctx, group, ref)
 	if err != nil {
 		return err
 	}
@@ -184,7 +209,7 @@ func (f *Files) Delete(ctx context.Context, group, ref string) error {
 	if err := f.deleteRows(ctx, r); err != nil {
 		return err
 	}
-	return f.table.Delete(ctx, store.Key{Partition: partition(group), Sort: ref}, store.Any)
+	return f.table.Delete(ctx, recordKey(group, ref), store.Any)
 }
 
 func (f *Files) deleteRows(ctx context.Context, r *record) error {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
@@ -17,6 +18,8 @@ const (
 	MaxThreads = 1024
 	// MaxBatch bounds the rows in one batch of a crowd file.
 	MaxBatch = 1000
+	// maxAddress has room for the longest bucket name and key.
+	maxAddress = 1100
 )
 
 var (
@@ -68,12 +71,17 @@ type Dataflow struct {
 
 // Crowd hands the rows of a CSV file over in batches.
 type Crowd struct {
-	File   string   `json:"file" yaml:"file" doc:"The reference of an uploaded file of the job's group."`
-	Batch  int      `json:"batch,omitempty" yaml:"batch,omitempty" doc:"Rows in a batch. The default is 100."`
-	Linger Duration `json:"linger,omitempty" yaml:"linger,omitempty" doc:"Under a rate, a batch holds no more rows than this time allows. The default is 1s."`
-	Merge  bool     `json:"merge,omitempty" yaml:"merge,omitempty" doc:"Groups a batch's receivers whose variables are equal."`
-	Rate   int      `json:"rate,omitempty" yaml:"rate,omitempty" doc:"Rows a second in the whole fleet. The default is no limit."`
+	File     string   `json:"file" yaml:"file" doc:"The reference of an uploaded file of the job's group, or on AWS the S3 address of an object."`
+	Receiver string   `json:"receiver,omitempty" yaml:"receiver,omitempty" doc:"The header of the receivers' column. The default is userId, or the one chosen at upload."`
+	Encoding string   `json:"encoding,omitempty" yaml:"encoding,omitempty" doc:"The encoding of a file in S3 that is not Unicode, such as gbk."`
+	Batch    int      `json:"batch,omitempty" yaml:"batch,omitempty" doc:"Rows in a batch. The default is 100."`
+	Linger   Duration `json:"linger,omitempty" yaml:"linger,omitempty" doc:"Under a rate, a batch holds no more rows than this time allows. The default is 1s."`
+	Merge    bool     `json:"merge,omitempty" yaml:"merge,omitempty" doc:"Groups a batch's receivers whose variables are equal."`
+	Rate     int      `json:"rate,omitempty" yaml:"rate,omitempty" doc:"Rows a second in the whole fleet. The default is no limit."`
 }
+
+// Addressed reports whether the file is named by its S3 address.
+func (c Crowd) Addressed() bool { return strings.HasPrefix(c.File, "s3://") }
 
 // Span is the items From through To. It is empty if To is below From.
 type Span struct {
@@ -167,7 +175,8 @@ func (d Definition) checkKind() problem.List {
 		if c.File == "" {
 			faults = append(faults, errNoFile.At("crowd.file", nil))
 		}
-		faults = slices.Concat(faults, CheckSize("crowd.file", c.File, maxLabel), CheckCount("crowd.batch", c.Batch, 1, MaxBatch),
+		faults = slices.Concat(faults, CheckSize("crowd.file", c.File, maxAddress), CheckSize("crowd.receiver", c.Receiver, maxLabel),
+			CheckSize("crowd.encoding", c.Encoding, maxLabel), CheckCount("crowd.batch", c.Batch, 1, MaxBatch),
 			CheckCount("crowd.rate", c.Rate, 0, math.MaxInt32), CheckDuration("crowd.linger", c.Linger, time.Millisecond, time.Hour))
 	}
 	return faults

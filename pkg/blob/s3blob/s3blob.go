@@ -32,6 +32,9 @@ func New(cfg aws.Config, name string) *Bucket {
 	})}
 }
 
+// Client returns the S3 client, which serves other buckets too.
+func (b *Bucket) Client() *s3.Client { return b.client }
+
 // Put implements blob.Store. It holds a few parts of 8 MiB at a time.
 func (b *Bucket) Put(ctx context.Context, key string, r io.Reader) error {
 	_, err := transfermanager.New(b.client).UploadObject(ctx, &transfermanager.UploadObjectInput{Bucket: &b.name, Key: &key, Body: r})

@@ -132,3 +132,8 @@ func noHeader(t *text, receiver string) error {
 	}
 	return errEmpty.At("", nil)
 }
+
+// ReceiverIs reports whether Options.Receiver of this name would choose the column that the file was read with.
+func (s Summary) ReceiverIs(name string) bool {
+	return !slices.Contains(s.Variables, name) && fold(name) == fold(s.Receiver)
+}

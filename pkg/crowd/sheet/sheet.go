@@ -236,3 +236,9 @@ func at(t problem.Template, line int64, args problem.Args) *problem.Error {
 	args["line"] = strconv.FormatInt(line, 10)
 	return t.At("", args)
 }
+
+// CheckEncoding returns a problem if Options.Encoding cannot be this.
+func CheckEncoding(name string) error {
+	_, err := openText(strings.NewReader(DefaultReceiver), name)
+	return err
+}
