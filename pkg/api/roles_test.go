@@ -248,6 +248,8 @@ func TestAWorkerSavesOnlyWorkerJobs(t *testing.T) {
 		if jobs := must(f.root.JobPage(ctx, client.JobQuery{})).Items; len(jobs) != 3 || !reflect.DeepEqual(jobs[0], hook) || jobs[1].Schedule != "@daily" {
 			t.Errorf("the jobs are %+v", jobs)
 		}
+		must(f.root.PauseJob(ctx, edited.Ref()))
+		f.refused(errOf(c.PutJob(ctx, edited, 0)), problem.Forbidden, "access.denied")
 		f.refused(errOf(f.root.CreateUser(ctx, account.NewUser{Name: "ann", Password: password, Grants: grants("team:worker")})), problem.Invalid, "value.unknown")
 	})
 }

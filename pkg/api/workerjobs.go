@@ -11,7 +11,7 @@ import (
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 )
 
-var errNotWorkerJob = problem.Template{Kind: problem.Forbidden, Code: "access.not_worker_job", Message: "the role worker reaches only jobs that run on workers, and {job} has another target", Fix: "use another name, or the key of an operator"}
+var errNotWorkerJob = problem.Template{Kind: problem.Forbidden, Code: "access.not_worker_job", Message: "the role worker reaches only jobs that run on workers, and this would be, or would replace, a job {job} with another target", Fix: "use the key of an operator"}
 
 // checkWorkerJobs keeps a caller with only the role worker from writing or replacing a job with another target,
 // which could send the group's secrets anywhere.
@@ -33,6 +33,8 @@ func (s *server) checkWorkerJobs(ctx context.Context, p access.Principal, defs [
 			switch stored, err := s.Engine.Job(ctx, d.Ref()); {
 			case err == nil && stored.Worker == nil:
 				return errNotWorkerJob.At(prefix(i)+"name", args)
+			case err == nil && stored.Paused && !d.Paused:
+				return p.Check(access.RunJobs, stored.Group) // an operator's pause is not a worker's to undo
 			case problem.All(err) == nil:
 				return err
 			}

@@ -71,7 +71,7 @@ func TestSpans(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(r *rig) {
 				r.worker("a", func(context.Context, *runner.Chunk) work.Result {
-					return work.Result{Ending: job.EndSucceeded, Span: &job.Span{From: -2, To: 4}}
+					return work.Result{Ending: job.EndSucceeded, Span: &job.Span{From: -2, To: 4}, Result: "sum"}
 				})
 				tc.r.Finish = true
 				r.equal("state", r.ended(r.start(workerJob(job.Kind{Range: &tc.r}))).State, job.Succeeded)
@@ -83,6 +83,7 @@ func TestSpans(t *testing.T) {
 				}
 				r.equal("spans", spans, tc.want)
 				r.equal("the last step", all[len(all)-1].Chunk, work.FinishStep)
+				r.equal("the results that it got", len(all[len(all)-1].Results), len(spans))
 			})
 		})
 	}

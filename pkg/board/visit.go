@@ -236,6 +236,8 @@ func (s *Service) assign(ctx context.Context, b *board, p *posting, leases []lea
 		switch {
 		case d.Range != nil && l.Chunk >= 0:
 			a.Span, a.Threads = new(b.span(l.Chunk)), d.Threads
+		case l.Chunk == work.FinishStep:
+			a.Results, a.MoreResults, err = s.results(ctx, b.ID)
 		case d.Dataflow != nil:
 			var saved store.Record[checkpoint]
 			saved, err = store.Get[checkpoint](ctx, s.cfg.Store, chunkKey("checkpoint", b.ID, l.Chunk))
@@ -262,4 +264,26 @@ func (s *Service) batch(ctx context.Context, b *board, p *posting, t turn) ([]wo
 		rows[i].Key = p.Key + ".r" + strconv.FormatInt(rows[i].Number, 10)
 	}
 	return rows, err
+}
+
+// results collects the first of a run's results, within a bound on their size and on the records read.
+func (s *Service) results(ctx context.Context, id job.RunID) (results []work.ChunkResult, more bool, _ error) {
+	const mostRecords = 20_000
+	size, read := 0, 0
+	for item, err := range tries(id).Items(ctx, s.cfg.Store, store.Range{From: chunkSort(0), Limit: 200}) {
+		var r store.Record[record]
+		if err == nil {
+			r, err = store.Decode[record](item)
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		if read++; read > mostRecords || size+len(r.Value.Result) > work.MaxResults {
+			return results, true, nil
+		}
+		if r.Value.Ending == job.EndSucceeded && r.Value.Result != "" {
+			results, size = append(results, work.ChunkResult{Chunk: r.Value.Chunk, Result: r.Value.Result}), size+len(r.Value.Result)+30
+		}
+	}
+	return results, false, nil
 }

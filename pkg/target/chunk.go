@@ -25,6 +25,9 @@ type Chunk struct {
 	// Step is "finish" for the call that follows a range's chunks.
 	Step string    `json:"step,omitempty"`
 	Span *job.Span `json:"span,omitempty"`
+	// Results and MoreResults come with that step.
+	Results     []work.ChunkResult `json:"results,omitempty"`
+	MoreResults bool               `json:"more_results,omitempty"`
 	// A crowd file's batch is in Rows, or in Merged if the job merges.
 	Rows   []work.Row `json:"rows,omitempty"`
 	Merged []Merged   `json:"merged,omitempty"`
@@ -57,7 +60,7 @@ func ChunkOf(a work.Assignment) *Chunk {
 	case work.SizeStep:
 		c.Step = "size"
 	case work.FinishStep:
-		c.Step = "finish"
+		c.Step, c.Results, c.MoreResults = "finish", a.Results, a.MoreResults
 	default:
 		c.Shard = &Shard{a.Chunk, a.Chunks}
 	}

@@ -110,12 +110,25 @@ type Assignment struct {
 	// Span and Threads are set for a chunk of a range.
 	Span    *job.Span `json:"span,omitempty"`
 	Threads int       `json:"threads,omitempty"`
+	// Results is set for the FinishStep: the chunks' results in order, less the empty ones, up to MaxResults bytes.
+	// MoreResults says that the rest are only in the run's tries.
+	Results     []ChunkResult `json:"results,omitempty"`
+	MoreResults bool          `json:"more_results,omitempty"`
 	// Dataflow is set for a shard of one, with its last stored checkpoint.
 	Dataflow   *job.Dataflow `json:"dataflow,omitempty"`
 	Checkpoint string        `json:"checkpoint,omitempty"`
 	// Rows is a batch of a crowd file. On a retry it holds only the rows that failed.
 	Rows  []Row `json:"rows,omitempty"`
 	Merge bool  `json:"merge,omitempty"`
+}
+
+// MaxResults bounds Assignment.Results.
+const MaxResults = 256 << 10
+
+// ChunkResult is what a chunk that succeeded gave back.
+type ChunkResult struct {
+	Chunk  int64  `json:"chunk"`
+	Result string `json:"result"`
 }
 
 // Row is one receiver of a crowd file.

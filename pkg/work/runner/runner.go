@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +29,7 @@ const (
 	longPoll = work.LeaseTime / 2
 	// pollGap spaces long polls that come back early with nothing.
 	pollGap      = 250 * time.Millisecond
+	gatherPolls  = 200
 	firstBackoff = 100 * time.Millisecond
 	// lastWords is how long after the grace time a worker tries to reach the scheduler.
 	lastWords = 3 * time.Second
@@ -196,7 +198,24 @@ func (r *runner) rest(ctx, alive context.Context, c *call, reply work.Reply, idl
 	select {
 	case <-timer.C:
 	case <-r.wake:
+		r.gather()
 	case <-alive.Done():
+	}
+}
+
+// gather gives chunks that are about to end a moment to share the next Sync, which costs far more than that.
+func (r *runner) gather() {
+	for range gatherPolls {
+		r.mu.Lock()
+		running := false
+		for _, c := range r.chunks {
+			running = running || c.running
+		}
+		r.mu.Unlock()
+		if !running {
+			return
+		}
+		runtime.Gosched()
 	}
 }
 
