@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/work"
 )
 
@@ -20,6 +21,8 @@ const (
 	// abandonAfter is how long a run waits with work that no worker takes.
 	abandonAfter = time.Hour
 )
+
+var errTooManyChunks = problem.Template{Code: "range.too_many_chunks", Message: "{from} to {to} makes more than a trillion chunks of {size}", Fix: "raise the size"}
 
 // board is the state of a posted run. Its methods touch nothing else. A retry opens the same board again.
 type board struct {
@@ -102,7 +105,7 @@ func (b *board) cut(span job.Span, size, skip int64) error {
 		return nil
 	}
 	if (last-uint64(skip))/uint64(size) >= maxChunks {
-		return fmt.Errorf("%d to %d makes more than a trillion chunks of %d; raise the size", span.From, span.To, size)
+		return errTooManyChunks.At("range.size", problem.Args{"from": fmt.Sprint(span.From), "to": fmt.Sprint(span.To), "size": fmt.Sprint(size)})
 	}
 	b.Span, b.Chunks = job.Span{From: span.From + skip, To: span.To}, int64((last-uint64(skip))/uint64(size))+1
 	return nil

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/board"
+	"github.com/secondhand-scheduler/secondhand/pkg/engine"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/work"
 	"github.com/secondhand-scheduler/secondhand/pkg/work/runner"
 )
@@ -91,6 +93,9 @@ func TestSpans(t *testing.T) {
 
 func TestABillionItemsStartAtOnce(t *testing.T) {
 	scenario(t, func(r *rig) {
+		if _, err := r.Save(r.ctx, workerJob(chunks(math.MaxInt64)), engine.SaveOptions{}); len(problem.All(err)) != 1 {
+			r.Errorf("saving a range of 2^63 chunks gave %v", err)
+		}
 		r.worker("a", taking(time.Minute))
 		run := r.start(workerJob(job.Kind{Range: &job.Range{Total: 1e9}}))
 		st := r.status(run)

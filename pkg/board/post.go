@@ -60,8 +60,12 @@ func (s *Service) read(ctx context.Context, id job.RunID) (*board, error) {
 	return &r.Value, err
 }
 
-// Check returns a problem if a job names a crowd file that its group cannot read.
+// Check returns a problem if a range has too many chunks, or a job names a crowd file that its group cannot read.
 func (s *Service) Check(ctx context.Context, d job.Definition) error {
+	if d.Range != nil {
+		span, _ := d.Range.Span()
+		return new(board).cut(span, d.Range.Size, d.Range.Skip)
+	}
 	if d.Crowd == nil {
 		return nil
 	}

@@ -75,9 +75,11 @@ func (s *Service) Sync(ctx context.Context, group string, req work.Request) (wor
 		idle = idle && len(reply.Assigned) == 0
 		if s.cfg.Bell != nil {
 			if len(req.Held)+len(reply.Assigned) == 0 && !req.Leaving {
-				reply.Bell, err = s.cfg.Bell.Offer(ctx, group)
+				if reply.Bell, err = s.cfg.Bell.Offer(ctx, group); err != nil {
+					s.cfg.Log.Warn("an idle worker gets no bell, and will poll", "group", group, "error", err)
+				}
 			}
-			return reply, err
+			return reply, nil
 		}
 		if !idle {
 			// A busy worker's call is not held, so it comes back soon for work that falls due meanwhile.
