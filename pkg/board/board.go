@@ -55,6 +55,8 @@ type board struct {
 	Opened     instant `cbor:"17,keyasint"`
 	DoneBefore int64   `cbor:"18,keyasint,omitempty"`
 	Stirred    instant `cbor:"19,keyasint"`
+	// StartBy, until a chunk begins, is when the job's max_lateness runs out.
+	StartBy instant `cbor:"27,keyasint,omitempty"`
 	// Paced is when a rate lets the next batch begin.
 	Paced instant `cbor:"20,keyasint,omitempty"`
 	// Share is how many shards each worker takes at first, and Taken how many each has.
@@ -186,6 +188,9 @@ func (b *board) review(d *job.Definition, now instant) bool {
 	switch {
 	case !b.Open || len(b.Leases) > 0:
 		return false
+	case b.StartBy != 0 && now > b.StartBy:
+		b.Outcome.Permanent = true
+		b.close(job.EndFailed, "no worker took this run within the job's max_lateness", now)
 	case b.pending() && !b.givenUp(d):
 		if b.Paused || now < max(b.Stirred, b.readyAt(d)).add(abandonAfter) {
 			return false

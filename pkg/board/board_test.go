@@ -315,3 +315,18 @@ func TestABusyWorkerStartsNewWorkPromptly(t *testing.T) {
 		}
 	})
 }
+
+func TestAWorkerThatComesTooLateGetsNothing(t *testing.T) {
+	scenario(t, func(r *rig) {
+		d := workerJob(job.Kind{})
+		d.Schedule, d.MaxLateness = "1 0 9 * * ?", job.Duration(time.Minute)
+		_, err := r.Save(r.ctx, d, engine.SaveOptions{})
+		r.must(err)
+		time.Sleep(62 * time.Second)
+		r.worker("a", taking(time.Second))
+		time.Sleep(time.Minute)
+		runs, err := r.Runs(r.ctx, engine.RunQuery{Scope: engine.Scope{All: true}})
+		r.must(err)
+		r.equal("tries and the run", fmt.Sprintln(len(r.begun()), runs.Items[0].Message), "0 no worker took this run within the job's max_lateness\n")
+	})
+}

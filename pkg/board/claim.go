@@ -52,7 +52,7 @@ func (b *board) claim(worker string, n int, d *job.Definition, now instant) (lea
 		if d.Crowd != nil && d.Crowd.Rate > 0 {
 			b.Paced = max(b.Paced, now.add(-burst)).add(time.Duration(b.rows(t)) * time.Second / time.Duration(d.Crowd.Rate))
 		}
-		t.Worker, t.At, b.Stirred = worker, now, now
+		t.Worker, t.At, b.Stirred, b.StartBy = worker, now, now, 0
 		l := lease{turn: t, Until: now.add(work.LeaseTime + leaseSlack)}
 		b.Leases, leased = append(b.Leases, l), append(leased, l)
 	}

@@ -121,6 +121,9 @@ func (s *Service) post(ctx context.Context, call job.Call) error {
 		if b.Group, b.Attempt = p.Job.Group, call.AttemptID; !b.Steered {
 			b.Limit = cmp.Or(p.Job.MaxRunning, job.MaxRunning)
 		}
+		if b.StartBy = 0; call.Origin == job.FromSchedule && p.Job.MaxLateness > 0 {
+			b.StartBy = instant(call.PlannedAt.UnixNano()).add(p.Job.MaxLateness.Std())
+		}
 		b.review(&p.Job, now())
 		return true
 	})
