@@ -79,7 +79,7 @@ func TestSeededWorkerFaults(t *testing.T) {
 					}
 					return taking(time.Duration(c.Chunk%5)*700*time.Millisecond)(ctx, c)
 				}
-				d := workerJob([]job.Kind{chunks(60), {Crowd: &job.Crowd{File: "600", Batch: 10}}, {Broadcast: &job.Broadcast{Shards: 60}}}[seed%3])
+				d := workerJob([]job.Kind{chunks(60), {Crowd: &job.Crowd{File: "600", Batch: 10}}, {Broadcast: &job.Broadcast{Shards: 60}}, {Dataflow: &job.Dataflow{Shards: 60}}}[seed%4])
 				d.Retries = new(50)
 				workers := []*worker{r.worker("w", handle)}
 				run := r.start(d)
