@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/alert/alerting"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
@@ -86,7 +87,7 @@ func (s *Service) Alarms(ctx context.Context, d job.Definition) (view alerting.A
 func (s *Service) readOwnJobs(ctx context.Context, alarm job.Ref, notes []noteRecord) (map[job.Ref]job.Job, []noteRecord, error) {
 	var mu sync.Mutex
 	jobs, dropped := map[job.Ref]job.Job{}, map[store.Key]bool{}
-	err := parallel(notes, func(n noteRecord) error {
+	err := fanout.Each(width, notes, func(_ int, n noteRecord) error {
 		j, err := s.cfg.Jobs.Job(ctx, refOf(n.Key.Sort))
 		if isGone(err) {
 			return nil

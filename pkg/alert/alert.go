@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
@@ -101,17 +102,7 @@ func (s *Service) visit(ctx context.Context, list store.Shards, through string, 
 		keys = append(keys, entry.Item)
 	}
 	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
-	return parallel(keys, func(key store.Key) error { return do(ctx, key) })
-}
-
-// parallel calls do for each item, and returns the first error once all have ended.
-func parallel[T any](items []T, do func(T) error) error {
-	var g errgroup.Group
-	g.SetLimit(width)
-	for _, item := range items {
-		g.Go(func() error { return do(item) })
-	}
-	return g.Wait()
+	return fanout.Each(width, keys, func(_ int, key store.Key) error { return do(ctx, key) })
 }
 
 // remove deletes an item unless it has changed since it was read.

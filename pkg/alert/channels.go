@@ -10,6 +10,7 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/alert/alerting"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
@@ -124,7 +125,7 @@ func (s *Service) DeleteGroup(ctx context.Context, group string) error {
 	if err != nil {
 		return err
 	}
-	return parallel(all, func(r channelRecord) error { return s.deleteChannel(ctx, r) })
+	return fanout.Each(width, all, func(_ int, r channelRecord) error { return s.deleteChannel(ctx, r) })
 }
 
 func (s *Service) deleteChannel(ctx context.Context, r channelRecord) error {

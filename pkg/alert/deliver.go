@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/alert/alerting"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
@@ -120,7 +121,7 @@ func (s *Service) deliver(ctx context.Context, channel job.Ref, lease time.Time)
 	if failure != nil && (!notify.Partial(failure) || !notify.Permanent(failure)) {
 		b.notes = slices.DeleteFunc(b.notes, func(n noteRecord) bool { return p.patience == 0 || now().Sub(n.Value.posted(b.topic)) < p.patience })
 	}
-	if err := parallel(b.notes, func(n noteRecord) error { return s.strike(ctx, b.topic, n) }); err != nil {
+	if err := fanout.Each(width, b.notes, func(_ int, n noteRecord) error { return s.strike(ctx, b.topic, n) }); err != nil {
 		return err
 	}
 	// One more visit finds what is left, or leaves the outbox idle.

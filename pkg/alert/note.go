@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/alert/alerting"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -86,7 +87,7 @@ func (n note) without(topic alerting.Topic, sent note) note {
 
 // post changes a job's note in each channel's outbox, and makes sure that the outbox will be sent.
 func (s *Service) post(ctx context.Context, channels []job.Ref, about job.Ref, change func(*note) bool) error {
-	return parallel(channels, func(channel job.Ref) error {
+	return fanout.Each(width, channels, func(_ int, channel job.Ref) error {
 		_, err := store.Update(ctx, s.store, store.Key{Partition: notePartition(channel), Sort: sortKey(about)}, func(r *noteRecord) error {
 			if !change(&r.Value) {
 				return store.ErrUnchanged

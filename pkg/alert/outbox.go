@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/alert/alerting"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/notify"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
@@ -124,7 +125,7 @@ func (s *Service) discardOutbox(ctx context.Context, channel job.Ref) error {
 		if len(notes) == 0 {
 			return s.store.Delete(ctx, outboxKey(channel), store.Any)
 		}
-		if err := parallel(notes, func(n store.Item) error { return s.store.Delete(ctx, n.Key, store.Any) }); err != nil {
+		if err := fanout.Each(width, notes, func(_ int, n store.Item) error { return s.store.Delete(ctx, n.Key, store.Any) }); err != nil {
 			return err
 		}
 	}

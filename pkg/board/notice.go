@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -45,7 +46,7 @@ func (s *Service) notices(ctx context.Context, group string, tasks []string) ([]
 	}
 	// A task with a backlog must not hide the others.
 	found := make([][]store.Item, len(tasks))
-	err = each(tasks, func(i int, task string) (err error) {
+	err = fanout.Each(width, tasks, func(i int, task string) (err error) {
 		found[i], err = s.cfg.Store.Range(ctx, store.Prefix(noticePartition(group), task+" ", noticePage))
 		return err
 	})

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -235,7 +236,7 @@ func (s *Service) abort(ctx context.Context, call job.Call) error {
 		return err
 	}
 	records := make([]*record, len(b.Leases))
-	err = each(b.Leases, func(i int, l lease) (err error) {
+	err = fanout.Each(width, b.Leases, func(i int, l lease) (err error) {
 		records[i], err = s.end(ctx, b, p, l, work.Result{Ending: work.Released, Error: "the run was stopped"})
 		return err
 	})

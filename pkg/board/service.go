@@ -14,8 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -148,17 +146,8 @@ func (s *Service) change(ctx context.Context, id job.RunID, change func(*board) 
 	return &r.Value, err
 }
 
-func each[T any](items []T, do func(int, T) error) error {
-	if len(items) == 1 {
-		return do(0, items[0])
-	}
-	var g errgroup.Group
-	g.SetLimit(256)
-	for i, item := range items {
-		g.Go(func() error { return do(i, item) })
-	}
-	return g.Wait()
-}
+// width is how many store operations one Sync has in flight.
+const width = 256
 
 func put[T any](ctx context.Context, s store.Store, key store.Key, expires time.Time, value T) error {
 	return store.Save(ctx, s, &store.Record[T]{Meta: store.Meta{Key: key, Version: store.Any, Expires: expires}, Value: value})

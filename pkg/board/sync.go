@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -130,7 +131,7 @@ func (s *Service) round(ctx context.Context, group string, req work.Request) (re
 				visits = append(visits, v)
 			}
 		}
-		err = each(visits, func(_ int, v *visit) error {
+		err = fanout.Each(width, visits, func(_ int, v *visit) error {
 			_, err := s.visit(ctx, v)
 			if err != nil && len(v.held)+len(v.done) == 0 && ctx.Err() == nil {
 				// A board that cannot give work must not keep the worker from the others.

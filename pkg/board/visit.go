@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -137,7 +138,7 @@ func (s *Service) endTries(ctx context.Context, v *visit, b *board, p *posting) 
 		}
 	}
 	records := make([]*record, len(reports))
-	err := each(reports, func(i int, r report) error {
+	err := fanout.Each(width, reports, func(i int, r report) error {
 		err := s.keep(ctx, r.Progress)
 		if err == nil && r.Ending != "" {
 			records[i], err = s.end(ctx, b, p, r.lease, r.Result)
@@ -222,7 +223,7 @@ func (page redoPage) queue(b *board) bool {
 func (s *Service) assign(ctx context.Context, b *board, p *posting, leases []lease) ([]work.Assignment, error) {
 	d := &p.Job
 	assigned := make([]work.Assignment, len(leases))
-	return assigned, each(leases, func(i int, l lease) (err error) {
+	return assigned, fanout.Each(width, leases, func(i int, l lease) (err error) {
 		a := work.Assignment{
 			Lease: b.name(l.turn), Job: d.Name, Group: d.Group, Run: p.Run, PlannedAt: p.PlannedAt, Parents: p.Parents,
 			Key: p.Key, Chunks: b.Chunks, Timeout: d.Timeout, Dataflow: d.Dataflow,

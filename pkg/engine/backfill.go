@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/schedule"
@@ -83,7 +84,7 @@ func (e *Engine) Backfill(ctx context.Context, ref job.Ref, req BackfillRequest)
 	if b.From != secondOf(req.From.Add(time.Second-1)) || b.To != secondOf(req.To) {
 		return job.Backfill{}, errBackfillKey.At("idempotency_key", problem.Args{"id": tag})
 	}
-	return b.view(tag), parallel(b.Times[:min(b.AtOnce, len(b.Times))], func(place int, _ second) error {
+	return b.view(tag), fanout.Each(width, b.Times[:min(b.AtOnce, len(b.Times))], func(place int, _ second) error {
 		return e.startBackfilled(ctx, h, tag, b, place)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -114,7 +115,7 @@ func (w *worker) tend(ctx context.Context, h *head, r *runRecord) (millis, error
 	if r.Value.Cancel == "" {
 		return r.Value.lookAgain(w.now()), nil
 	}
-	return w.poll(), parallel(r.Value.Spread.Left, func(_ int, index int) error {
+	return w.poll(), fanout.Each(width, r.Value.Spread.Left, func(_ int, index int) error {
 		shard, err := w.loadRun(ctx, h, r.Value.Key.shard(index))
 		if err != nil {
 			return err

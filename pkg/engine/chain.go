@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -37,7 +38,7 @@ func (e *Engine) startChildren(ctx context.Context, h *head, r *run, s *spec) er
 		planned = planned.add(-s.calendar.Offset)
 	}
 	if r.State == job.Succeeded {
-		err := parallel(s.Job.Children(), func(_ int, id job.ID) error {
+		err := fanout.Each(width, s.Job.Children(), func(_ int, id job.ID) error {
 			child, err := e.head(ctx, id)
 			if err != nil || !child.Value.exists() {
 				return err
@@ -48,7 +49,7 @@ func (e *Engine) startChildren(ctx context.Context, h *head, r *run, s *spec) er
 			return err
 		}
 	}
-	return parallel(h.Children, func(_ int, id job.ID) error {
+	return fanout.Each(width, h.Children, func(_ int, id job.ID) error {
 		child, err := e.head(ctx, id)
 		if err != nil || !child.Value.exists() || child.Value.paused() {
 			return err

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -125,7 +126,7 @@ func (e *Engine) clearJob(ctx context.Context, id job.ID, req ClearRequest, from
 			found++
 		}
 	}
-	return len(doomed), next, parallel(doomed, func(i int, r *runRecord) error { return e.erase(ctx, r, claimed[i]) })
+	return len(doomed), next, fanout.Each(width, doomed, func(i int, r *runRecord) error { return e.erase(ctx, r, claimed[i]) })
 }
 
 // erase deletes a run. Where a claim or a repeated request could take its absence for work to do, it leaves a blank.

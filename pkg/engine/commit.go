@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -60,7 +61,7 @@ func (e *Engine) commitAll(ctx context.Context, drafts []*draft) ([]*headRecord,
 		return nil, err
 	}
 	heads := make([]*headRecord, len(drafts))
-	err = parallel(drafts, func(i int, dr *draft) error {
+	err = fanout.Each(width, drafts, func(i int, dr *draft) error {
 		if ids[i] != 0 {
 			if err := e.register(ctx, &dr.named, first+ids[i]-1); err != nil {
 				return err

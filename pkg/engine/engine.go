@@ -14,8 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -163,19 +161,6 @@ func (e *Engine) Drain() { e.drain() }
 
 // width is how many store operations a bulk step has in flight: enough to batch, too few to crowd out claims.
 const width = 128
-
-// parallel calls do for each item, and returns the first error once all have ended.
-func parallel[T any](items []T, do func(i int, item T) error) error {
-	if len(items) == 1 {
-		return do(0, items[0])
-	}
-	var g errgroup.Group
-	g.SetLimit(width)
-	for i, item := range items {
-		g.Go(func() error { return do(i, item) })
-	}
-	return g.Wait()
-}
 
 // turnstile is a mutex whose wait can be given up.
 type turnstile chan struct{}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -58,7 +59,7 @@ func (e *Engine) SetGlueVersions(ctx context.Context, id job.ID, versions []job.
 	if err != nil {
 		return err
 	}
-	err = parallel(versions, func(i int, v job.GlueVersion) error {
+	err = fanout.Each(width, versions, func(i int, v job.GlueVersion) error {
 		v.Number = i + 1
 		return store.Save(ctx, e.store, &store.Record[job.GlueVersion]{Meta: store.Meta{Key: glueKey(id, v.Number), Version: store.Any}, Value: v})
 	})
@@ -66,5 +67,5 @@ func (e *Engine) SetGlueVersions(ctx context.Context, id job.ID, versions []job.
 		return err
 	}
 	old = slices.DeleteFunc(old, func(r store.Record[job.GlueVersion]) bool { return r.Value.Number <= len(versions) })
-	return parallel(old, func(_ int, r store.Record[job.GlueVersion]) error { return e.store.Delete(ctx, r.Key, store.Any) })
+	return fanout.Each(width, old, func(_ int, r store.Record[job.GlueVersion]) error { return e.store.Delete(ctx, r.Key, store.Any) })
 }

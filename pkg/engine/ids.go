@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -24,7 +25,7 @@ func (e *Engine) RaiseIDs(ctx context.Context, floor job.ID) error {
 // IDsTaken reports which IDs belong to a job, living or deleted.
 func (e *Engine) IDsTaken(ctx context.Context, ids []job.ID) ([]bool, error) {
 	taken := make([]bool, len(ids))
-	return taken, parallel(ids, func(i int, id job.ID) error {
+	return taken, fanout.Each(width, ids, func(i int, id job.ID) error {
 		item, err := e.store.Get(ctx, headKey(id))
 		taken[i] = item.Exists()
 		return err

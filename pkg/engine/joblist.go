@@ -7,6 +7,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -55,7 +56,7 @@ func (e *Engine) Jobs(ctx context.Context, q JobQuery) (job.Page[job.Job], error
 		page.Next, found = base64.RawURLEncoding.EncodeToString([]byte(found[limit].Key.Sort)), found[:limit]
 	}
 	heads := make([]*headRecord, len(found))
-	err = parallel(found, func(i int, name store.Record[job.ID]) (err error) {
+	err = fanout.Each(width, found, func(i int, name store.Record[job.ID]) (err error) {
 		heads[i], err = e.head(ctx, name.Value)
 		return err
 	})

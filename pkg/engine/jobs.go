@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/schedule"
@@ -71,7 +72,7 @@ func (e *Engine) ResumeFrom(ctx context.Context, refs []job.Ref, from time.Time)
 	var jobs []job.Job
 	for batch := range slices.Chunk(refs, applyBatch) {
 		heads := make([]*headRecord, len(batch))
-		err := parallel(batch, func(i int, ref job.Ref) error {
+		err := fanout.Each(width, batch, func(i int, ref job.Ref) error {
 			n, err := e.find(ctx, ref)
 			if heads[i] = n.head; err != nil {
 				return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 )
 
@@ -92,7 +93,7 @@ func (e *Engine) hasTurn(ctx context.Context, h *headRecord, r *runRecord, rule 
 	}
 	ahead := f.line[:slices.Index(f.line, mine)]
 	if rule == job.OverlapReplace {
-		err = parallel(ahead, func(_ int, t ticket) error {
+		err = fanout.Each(width, ahead, func(_ int, t ticket) error {
 			other, err := e.loadRun(ctx, &h.Value, t.Run)
 			if err != nil {
 				return err

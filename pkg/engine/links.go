@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -180,7 +181,7 @@ func (l *lineage) height(ctx context.Context, ref job.Ref) (int, error) {
 // link adds a child to its parents' heads, or removes it. A link is made before the child's definition names
 // the parent and removed after, so it is only a hint that the definition confirms.
 func (e *Engine) link(ctx context.Context, child job.ID, parents []job.Ref, linked bool) error {
-	return parallel(parents, func(_ int, ref job.Ref) error {
+	return fanout.Each(width, parents, func(_ int, ref job.Ref) error {
 		n, err := e.lookUp(ctx, ref)
 		if err != nil {
 			return err

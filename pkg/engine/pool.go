@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -104,7 +105,7 @@ func (e *Engine) seated(ctx context.Context, r *runRecord, d *job.Definition) (b
 
 func (e *Engine) audit(ctx context.Context, d *job.Definition, seats []seat) error {
 	spent := make([]seat, len(seats))
-	err := parallel(seats, func(i int, s seat) error {
+	err := fanout.Each(width, seats, func(i int, s seat) error {
 		r, err := e.findRun(ctx, s.Run)
 		if err == nil && s.spent(&r.Value) {
 			spent[i] = s
@@ -139,5 +140,5 @@ func (e *Engine) vacate(ctx context.Context, d *job.Definition, spent func(seat)
 	if err != nil {
 		return err
 	}
-	return parallel(woken, func(_ int, s seat) error { return e.nudgeJob(ctx, s.Run) })
+	return fanout.Each(width, woken, func(_ int, s seat) error { return e.nudgeJob(ctx, s.Run) })
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
@@ -28,7 +29,7 @@ func (e *Engine) preread(ctx context.Context, heads []*headRecord, through secon
 	// Racing ticks then make the same slots.
 	slices.SortFunc(heads, func(a, b *headRecord) int { return cmp.Compare(a.Value.ID, b.Value.ID) })
 	readers := make([]reader, len(heads))
-	err := parallel(heads, func(i int, h *headRecord) error {
+	err := fanout.Each(width, heads, func(i int, h *headRecord) error {
 		err := e.dropMissed(ctx, h)
 		readers[i].head = h
 		readers[i].next, readers[i].more = h.Value.unqueuedAfter(h.Value.Cursor)
@@ -45,7 +46,7 @@ func (e *Engine) preread(ctx context.Context, heads []*headRecord, through secon
 		}
 	}
 
-	return parallel(heads, func(_ int, h *headRecord) error {
+	return fanout.Each(width, heads, func(_ int, h *headRecord) error {
 		if !h.Exists() {
 			return nil
 		}

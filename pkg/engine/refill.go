@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -48,7 +49,7 @@ func (e *Engine) refill(ctx context.Context, partitions []int, due, through seco
 	}
 	for {
 		found := make([][]store.Entry, len(ranges))
-		err := parallel(ranges, func(i int, r store.Range) (err error) {
+		err := fanout.Each(width, ranges, func(i int, r store.Range) (err error) {
 			found[i], err = e.store.Lookup(ctx, store.Work, r)
 			return err
 		})
@@ -74,7 +75,7 @@ func (e *Engine) refill(ctx context.Context, partitions []int, due, through seco
 // The leases only save work: two ticks on one partition do no harm.
 func (e *Engine) prereadLeased(ctx context.Context, ranges []store.Range, found [][]store.Entry, through second) error {
 	leases := make([]store.Lease, len(ranges))
-	failed := parallel(ranges, func(i int, r store.Range) (err error) {
+	failed := fanout.Each(width, ranges, func(i int, r store.Range) (err error) {
 		if len(found[i]) == 0 {
 			return nil
 		}
@@ -87,7 +88,7 @@ func (e *Engine) prereadLeased(ctx context.Context, ranges []store.Range, found 
 	// One job that cannot be read must not hold up the others.
 	entries := slices.Concat(found...)
 	heads := make([]*headRecord, len(entries))
-	failed = errors.Join(failed, parallel(entries, func(i int, en store.Entry) error {
+	failed = errors.Join(failed, fanout.Each(width, entries, func(i int, en store.Entry) error {
 		h, err := e.headAt(ctx, en.Item)
 		if err == nil {
 			heads[i] = h
@@ -97,7 +98,7 @@ func (e *Engine) prereadLeased(ctx context.Context, ranges []store.Range, found 
 	failed = errors.Join(failed, e.preread(ctx, slices.DeleteFunc(heads, func(h *headRecord) bool { return h == nil }), through))
 
 	leases = slices.DeleteFunc(leases, func(l store.Lease) bool { return !l.Held() })
-	return errors.Join(failed, parallel(leases, func(_ int, l store.Lease) error { return l.Release(ctx, e.store) }))
+	return errors.Join(failed, fanout.Each(width, leases, func(_ int, l store.Lease) error { return l.Release(ctx, e.store) }))
 }
 
 // queueNear queues the first fires of changed jobs, which the next tick would be too late for.
@@ -149,7 +150,7 @@ func (e *Engine) refillChanged(ctx context.Context, m message) error {
 
 func (e *Engine) stillDue(ctx context.Context, ids []job.ID) ([]*headRecord, error) {
 	heads := make([]*headRecord, len(ids))
-	err := parallel(ids, func(i int, id job.ID) (err error) {
+	err := fanout.Each(width, ids, func(i int, id job.ID) (err error) {
 		heads[i], err = e.head(ctx, id)
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -51,7 +52,7 @@ func (e *Engine) recount(ctx context.Context, starts []second) error {
 			starts[i] = starts[i].floor(p.span)
 		}
 		starts = slices.Compact(starts)
-		err := parallel(starts, func(_ int, start second) error {
+		err := fanout.Each(width, starts, func(_ int, start second) error {
 			through := start.add(p.span) - 1
 			// The item is read before its sources, so a stale count loses the write.
 			_, err := store.Update(ctx, e.store, p.key(start), func(r *store.Record[tally]) (err error) {

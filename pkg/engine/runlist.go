@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -116,7 +117,7 @@ func (e *Engine) listing(ctx context.Context, q RunQuery) (*listing, error) {
 // read appends those of a batch that match.
 func (l *listing) read(ctx context.Context, runs []job.Run, batch []candidate) ([]job.Run, error) {
 	views := make([]job.Run, len(batch))
-	err := parallel(batch, func(i int, c candidate) (err error) {
+	err := fanout.Each(width, batch, func(i int, c candidate) (err error) {
 		if c.record == nil {
 			if c.record, err = l.findRun(ctx, c.key); err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/schedule"
@@ -98,7 +99,7 @@ func (e *Engine) saveAll(ctx context.Context, drafts []*draft, dryRun bool, plac
 	}
 
 	if dryRun {
-		err = parallel(drafts, func(_ int, dr *draft) error { return e.rehearse(dr) })
+		err = fanout.Each(width, drafts, func(_ int, dr *draft) error { return e.rehearse(dr) })
 	} else {
 		err = e.commitInOrder(ctx, drafts)
 	}
@@ -113,7 +114,7 @@ func (e *Engine) saveAll(ctx context.Context, drafts []*draft, dryRun bool, plac
 }
 
 func (e *Engine) checkAll(ctx context.Context, drafts []*draft) error {
-	err := parallel(drafts, func(_ int, dr *draft) error {
+	err := fanout.Each(width, drafts, func(_ int, dr *draft) error {
 		dr.job, dr.checked = dr.job.WithDefaults(), e.now()
 		err := e.check(ctx, dr)
 		if dr.faults = problem.All(err); dr.faults != nil {

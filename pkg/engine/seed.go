@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -13,7 +14,7 @@ import (
 // Each job gets one run a minute, ending the day before yesterday. Reports do not count them.
 func SeedHistory(ctx context.Context, e *Engine, jobs []job.Ref, runsEach int) error {
 	heads := make([]*head, len(jobs))
-	err := parallel(jobs, func(i int, ref job.Ref) error {
+	err := fanout.Each(width, jobs, func(i int, ref job.Ref) error {
 		n, err := e.find(ctx, ref)
 		if err == nil {
 			heads[i] = &n.head.Value
@@ -23,14 +24,14 @@ func SeedHistory(ctx context.Context, e *Engine, jobs []job.Ref, runsEach int) e
 	parts := slices.Collect(slices.Chunk(heads, slotSize))
 	for ago := runsEach; ago > 0 && err == nil; ago-- {
 		planned := e.now().second().floor(day).add(-day - time.Duration(ago)*time.Minute)
-		err = parallel(parts, func(_ int, part []*head) error { return e.seedSlot(ctx, part, planned) })
+		err = fanout.Each(width, parts, func(_ int, part []*head) error { return e.seedSlot(ctx, part, planned) })
 	}
 	return err
 }
 
 func (e *Engine) seedSlot(ctx context.Context, heads []*head, planned second) error {
 	entries := make([]entry, len(heads))
-	err := parallel(heads, func(i int, h *head) error {
+	err := fanout.Each(width, heads, func(i int, h *head) error {
 		s := h.current().spec
 		r := e.newRun(h, runKey{Job: h.ID, Planned: planned}, s)
 		r.start(0, 0, planned.millis())

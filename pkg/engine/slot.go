@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -127,7 +128,7 @@ func (e *Engine) open(ctx context.Context, records []*slotRecord) error {
 	for _, r := range records {
 		messages = append(messages, wakeUps(slotID(r.Key.Sort), r.Value.Entries)...)
 	}
-	err := parallel(records, func(_ int, r *slotRecord) error {
+	err := fanout.Each(width, records, func(_ int, r *slotRecord) error {
 		_, err := store.Create(ctx, e.store, r)
 		return err
 	})

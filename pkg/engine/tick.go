@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/queue"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
@@ -55,7 +56,7 @@ func (e *Engine) sweep(ctx context.Context) error {
 
 func (e *Engine) sweepPage(ctx context.Context, keys []store.Key) error {
 	records := make([]*slotRecord, len(keys))
-	failed := parallel(keys, func(i int, key store.Key) error {
+	failed := fanout.Each(width, keys, func(i int, key store.Key) error {
 		r, err := store.Get[slot](ctx, e.store, key)
 		if err == nil && r.Index[store.Work] != (store.Key{}) {
 			records[i] = &r
@@ -90,7 +91,7 @@ func (e *Engine) sweepPage(ctx context.Context, keys []store.Key) error {
 		return errors.Join(failed, err)
 	}
 	// A slot that changed since it was read stays uncounted, for the next sweep.
-	return errors.Join(failed, parallel(records, func(_ int, r *slotRecord) error {
+	return errors.Join(failed, fanout.Each(width, records, func(_ int, r *slotRecord) error {
 		if err := store.Save(ctx, e.store, r); !errors.Is(err, store.ErrConflict) {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
 	"github.com/secondhand-scheduler/secondhand/pkg/account"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/fleet"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -164,7 +165,7 @@ func (im Importer) saveGroups(ctx context.Context, plans []*groupPlan) error {
 			}
 		}
 	}
-	return parallel(plans, func(_ int, p *groupPlan) error {
+	return fanout.Each(width, plans, func(_ int, p *groupPlan) error {
 		if p.item.Change == wire.Skipped || p.link.Value.Base == digest(p.theirs) {
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -62,7 +63,7 @@ func (im Importer) Jobs(ctx context.Context, in wire.ImportJobs) (none wire.Impo
 		return none, err
 	}
 	plans, batch := make([]*jobPlan, len(in.Jobs)), map[job.ID]*jobPlan{}
-	err := parallel(in.Jobs, func(i int, given wire.ImportJob) (err error) {
+	err := fanout.Each(width, in.Jobs, func(i int, given wire.ImportJob) (err error) {
 		plans[i], err = im.place(ctx, given, in.DryRun)
 		return err
 	})
@@ -72,7 +73,7 @@ func (im Importer) Jobs(ctx context.Context, in wire.ImportJobs) (none wire.Impo
 	for _, p := range plans {
 		batch[p.given.ID] = p
 	}
-	err = parallel(plans, func(_ int, p *jobPlan) error {
+	err = fanout.Each(width, plans, func(_ int, p *jobPlan) error {
 		if p.item.Change == wire.Skipped {
 			return nil
 		}
@@ -86,7 +87,7 @@ func (im Importer) Jobs(ctx context.Context, in wire.ImportJobs) (none wire.Impo
 		err = im.saveJobs(ctx, plans, in.DryRun)
 	}
 	if err == nil && !in.DryRun {
-		err = parallel(in.Gone, func(_ int, id job.ID) error { return im.markGone(ctx, id) })
+		err = fanout.Each(width, in.Gone, func(_ int, id job.ID) error { return im.markGone(ctx, id) })
 	}
 	return results(plans), err
 }
@@ -239,7 +240,7 @@ func fireAfter(d job.Definition, t time.Time) time.Time {
 // and moves any other link only after the job, so that a repeat does not take the change for done.
 func (im Importer) saveJobs(ctx context.Context, plans []*jobPlan, dryRun bool) error {
 	relink := func(newOnly bool) error {
-		return parallel(plans, func(_ int, p *jobPlan) error {
+		return fanout.Each(width, plans, func(_ int, p *jobPlan) error {
 			if dryRun || p.next == p.link.Value || p.next.ID == 0 || newOnly && p.item.Change != job.Created {
 				return nil
 			}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
@@ -47,7 +48,7 @@ func (im Importer) Code(ctx context.Context, in wire.ImportCode) error {
 	if err := checkIDs("parts", in.Parts, func(p wire.CodePart) int32 { return int32(p.ID) }); err != nil {
 		return err
 	}
-	return parallel(in.Parts, func(i int, part wire.CodePart) error {
+	return fanout.Each(width, in.Parts, func(i int, part wire.CodePart) error {
 		link, ours, err := im.linked(ctx, part.ID)
 		if err != nil {
 			return err
@@ -85,7 +86,7 @@ func (im Importer) Resume(ctx context.Context, in wire.ImportResume) (none wire.
 		return none, err
 	}
 	plans := make([]*resumePlan, len(in.IDs))
-	err := parallel(in.IDs, func(i int, id job.ID) (err error) {
+	err := fanout.Each(width, in.IDs, func(i int, id job.ID) (err error) {
 		plans[i], err = im.planResume(ctx, id, in.From)
 		return err
 	})
@@ -101,7 +102,7 @@ func (im Importer) Resume(ctx context.Context, in wire.ImportResume) (none wire.
 	if err != nil {
 		return none, err
 	}
-	err = parallel(due, func(i int, p *resumePlan) error {
+	err = fanout.Each(width, due, func(i int, p *resumePlan) error {
 		if next := resumed[i].Next; len(next) > 0 {
 			p.item.Next = next[0]
 		}

@@ -10,11 +10,10 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/secondhand-scheduler/secondhand/pkg/access"
 	"github.com/secondhand-scheduler/secondhand/pkg/alert"
 	"github.com/secondhand-scheduler/secondhand/pkg/engine"
+	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/fleet"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
 	"github.com/secondhand-scheduler/secondhand/pkg/problem"
@@ -83,15 +82,6 @@ func results[T interface{ result() *outcome }](all []T) wire.Imported {
 	return out
 }
 
-func parallel[T any](items []T, do func(int, T) error) error {
-	var g errgroup.Group
-	g.SetLimit(width)
-	for i, item := range items {
-		g.Go(func() error { return do(i, item) })
-	}
-	return g.Wait()
-}
-
 func digest[T any](value T) string {
 	h := sha256.New()
 	_ = json.NewEncoder(h).Encode(value) // these values came from JSON, and a hash takes any write
@@ -105,7 +95,7 @@ func isMissing(err error) bool {
 
 // Reports keeps the source's daily counts, in place of any given before.
 func (im Importer) Reports(ctx context.Context, in wire.ImportReports) error {
-	return parallel(in.Days, func(_ int, d wire.ImportDay) error { return im.Engine.ImportReport(ctx, d.Day, d.Counts) })
+	return fanout.Each(width, in.Days, func(_ int, d wire.ImportDay) error { return im.Engine.ImportReport(ctx, d.Day, d.Counts) })
 }
 
 // checkIDs refuses ids that are out of range or repeated.
