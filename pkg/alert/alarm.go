@@ -102,7 +102,7 @@ func (s *Service) readOwnJobs(ctx context.Context, alarm job.Ref, notes []noteRe
 		if own {
 			return nil
 		}
-		return s.remove(ctx, n.Meta)
+		return store.Remove(ctx, s.store, n.Meta)
 	})
 	return jobs, slices.DeleteFunc(notes, func(n noteRecord) bool { return dropped[n.Key] }), err
 }

@@ -105,14 +105,6 @@ func (s *Service) visit(ctx context.Context, list store.Shards, through string, 
 	return fanout.Each(width, keys, func(_ int, key store.Key) error { return do(ctx, key) })
 }
 
-// remove deletes an item unless it has changed since it was read.
-func (s *Service) remove(ctx context.Context, m store.Meta) error {
-	if err := s.store.Delete(ctx, m.Key, m.Version); !errors.Is(err, store.ErrConflict) {
-		return err
-	}
-	return nil
-}
-
 func now() time.Time { return time.Now().UTC() }
 
 func later(a, b time.Time) time.Time {

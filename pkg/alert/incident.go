@@ -215,8 +215,6 @@ func (s *Service) findSuccess(ctx context.Context, ref job.Ref, from, floor time
 	return time.Time{}, cursor, nil
 }
 
-var errCursor = problem.Template{Code: "cursor.invalid", Message: "the cursor is not one that this list gave out", Fix: "pass next_cursor unchanged, or leave it out to start again"}
-
 // Incidents lists a page of the open incidents in a scope, by group and job. A limit of zero means engine.DefaultPage.
 func (s *Service) Incidents(ctx context.Context, scope engine.Scope, cursor string, limit int) (job.Page[alerting.Incident], error) {
 	page := job.Page[alerting.Incident]{Items: []alerting.Incident{}}
@@ -225,7 +223,7 @@ func (s *Service) Incidents(ctx context.Context, scope engine.Scope, cursor stri
 	if cursor != "" {
 		last := job.ParseRef(cursor, "")
 		if len(job.CheckName("", last.Group))+len(job.CheckName("", last.Name)) > 0 {
-			return page, errCursor.At("cursor", nil)
+			return page, problem.BadCursor.At("cursor", nil)
 		}
 		span.From = store.After(sortKey(last))
 	}

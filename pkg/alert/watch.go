@@ -58,7 +58,7 @@ func (s *Service) checkWatch(ctx context.Context, key store.Key) error {
 	}
 	switch limit := settingsOf(&j.Definition).NoSuccess.Std(); {
 	case limit == 0 && now().Sub(w.Saved) > saveTime:
-		return s.remove(ctx, r.Meta)
+		return store.Remove(ctx, s.store, r.Meta)
 	case limit == 0:
 		w.Due = now().Add(idleCheck)
 	case j.Status == job.StatusPaused || j.Status == job.StatusFinished:

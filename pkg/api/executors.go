@@ -14,7 +14,6 @@ import (
 )
 
 var (
-	errShardCursor = problem.Template{Code: "cursor.invalid", Message: "the cursor is not one that this list gave out", Fix: "pass next_cursor unchanged, or leave it out to start again"}
 	errLogOfShards = problem.Template{Kind: problem.Conflict, Code: "log.broadcast", Message: "run {id} is a broadcast, whose shards each have a log", Fix: "ask for one of those that `secondhand run get {id}` lists"}
 	errNoAttempt   = problem.Template{Kind: problem.NotFound, Code: "log.no_attempt", Message: "run {id} has no attempt {number}", Fix: "see its attempts with `secondhand run get {id}`"}
 	errNoExecutor  = problem.Template{Kind: problem.NotFound, Code: "log.no_executor", Message: "no executor has taken attempt {number} of run {id}", Fix: "see what became of it with `secondhand run get {id}`"}
@@ -75,7 +74,7 @@ func (s *server) listShards(ctx context.Context, p access.Principal, in *struct 
 	}
 	from, err := strconv.Atoi(cmp.Or(in.Cursor, "0"))
 	if err != nil || from < 0 {
-		return nil, errShardCursor.At("cursor", nil)
+		return nil, problem.BadCursor.At("cursor", nil)
 	}
 	shards, err := s.Engine.Shards(ctx, run.ID)
 	var page job.Page[job.Run]

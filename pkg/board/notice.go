@@ -2,7 +2,6 @@ package board
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -58,10 +57,7 @@ func (s *Service) withdraw(ctx context.Context, n store.Meta) error {
 	if !n.Exists() {
 		return nil
 	}
-	if err := s.cfg.Store.Delete(ctx, n.Key, n.Version); !errors.Is(err, store.ErrConflict) {
-		return err
-	}
-	return nil
+	return store.Remove(ctx, s.cfg.Store, n)
 }
 
 // publish acts on a board's state: it tells the engine of its end, or workers of its work. It can be repeated.

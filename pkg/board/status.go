@@ -22,7 +22,6 @@ const (
 var (
 	errNoBoard = problem.Template{Kind: problem.NotFound, Code: "run.no_chunks", Message: "run {id} has no chunks", Fix: "only the run of a worker, broadcast, range, dataflow or crowd job has, once it has begun"}
 	errClosed  = problem.Template{Kind: problem.Conflict, Code: "run.not_open", Message: "run {id} is not under way", Fix: "retry it, if it did not succeed"}
-	errCursor  = problem.Template{Code: "cursor.invalid", Message: "the cursor is not one that this list gave out", Fix: "pass next_cursor unchanged, or leave it out to start again"}
 
 	cursorPattern = regexp.MustCompile(`^\d{0,30}$`)
 )
@@ -203,7 +202,7 @@ func (s *Service) Logs(ctx context.Context, run job.Run, cursor string) (job.Pag
 
 func checkCursor(cursor string) error {
 	if !cursorPattern.MatchString(cursor) {
-		return errCursor.At("cursor", nil)
+		return problem.BadCursor.At("cursor", nil)
 	}
 	return nil
 }

@@ -32,7 +32,6 @@ const (
 var (
 	errNoFile   = problem.Template{Kind: problem.NotFound, Code: "crowd.not_found", Message: `the group "{group}" has no crowd file "{ref}"`, Fix: "give the reference that `secondhand crowd upload` printed; `secondhand crowd list` shows them"}
 	errNoUpload = problem.Template{Kind: problem.NotFound, Code: "crowd.upload_not_found", Message: `nothing is waiting under the upload "{id}"`, Fix: "PUT the file to the upload's URL first, or start another upload"}
-	errCursor   = problem.Template{Code: "cursor.invalid", Message: "the cursor is not one that this list gave out", Fix: "pass next_cursor unchanged, or leave it out to start again"}
 
 	refPattern = regexp.MustCompile(`^\d{8}-[a-z2-7]{10}$`)
 )
@@ -186,7 +185,7 @@ func (f *Files) File(ctx context.Context, group, ref string) (wire.CrowdFile, er
 func (f *Files) List(ctx context.Context, group, cursor string) (job.Page[wire.CrowdFile], error) {
 	page := job.Page[wire.CrowdFile]{Items: []wire.CrowdFile{}}
 	if cursor != "" && !refPattern.MatchString(cursor) {
-		return page, errCursor.At("cursor", nil)
+		return page, problem.BadCursor.At("cursor", nil)
 	}
 	records, err := store.List[record](ctx, f.table, store.Range{Partition: partition(group), From: cursor, Limit: listPage + 1})
 	for i, r := range records {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/crowd/sheet"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/wire"
 	"github.com/secondhand-scheduler/secondhand/pkg/work"
 )
@@ -29,7 +30,7 @@ type FailedTries func(cursor string) (job.Page[work.Try], error)
 func (f *Files) Report(ctx context.Context, group, ref string, tries FailedTries, cursor string) (wire.CrowdReport, error) {
 	at := reportCursor.FindStringSubmatch(cmp.Or(cursor, "failed.0."))
 	if at == nil {
-		return wire.CrowdReport{}, errCursor.At("cursor", nil)
+		return wire.CrowdReport{}, problem.BadCursor.At("cursor", nil)
 	}
 	from, _ := strconv.ParseInt(at[2], 10, 64) // the pattern admits only what fits
 	file, err := f.read(ctx, group, ref)

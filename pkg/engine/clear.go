@@ -10,6 +10,7 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
@@ -46,7 +47,7 @@ func (e *Engine) Clear(ctx context.Context, req ClearRequest) (Cleared, error) {
 	}
 	cursor, err := base64.RawURLEncoding.DecodeString(req.Cursor)
 	if err != nil || len(cursor) > store.MaxKey || !utf8.Valid(cursor) {
-		return Cleared{}, errCursor.At("cursor", nil)
+		return Cleared{}, problem.BadCursor.At("cursor", nil)
 	}
 	name, below, _ := strings.Cut(string(cursor), "\n")
 	jobs, err := e.jobsToClear(ctx, req, name)

@@ -19,8 +19,6 @@ const (
 	MaxPage     = 500
 )
 
-var errCursor = problem.Template{Code: "cursor.invalid", Message: "the cursor is not one that this list gave out", Fix: "pass next_cursor unchanged, or leave it out to start again"}
-
 // Scope is the groups that a list may show. The zero value shows nothing.
 type Scope struct {
 	All    bool
@@ -46,7 +44,7 @@ func (e *Engine) Jobs(ctx context.Context, q JobQuery) (job.Page[job.Job], error
 	}
 	from, err := base64.RawURLEncoding.DecodeString(q.Cursor)
 	if err != nil || len(from) > store.MaxKey || !utf8.Valid(from) {
-		return page, errCursor.At("cursor", nil)
+		return page, problem.BadCursor.At("cursor", nil)
 	}
 	found, err := e.names(ctx, q.Scope, string(from), limit+1)
 	if err != nil {

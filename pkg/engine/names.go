@@ -81,8 +81,5 @@ func (e *Engine) release(ctx context.Context, ref job.Ref, id job.ID) error {
 	if err != nil || name.Value != id {
 		return err
 	}
-	if err := e.store.Delete(ctx, name.Key, name.Version); !errors.Is(err, store.ErrConflict) {
-		return err
-	}
-	return nil
+	return store.Remove(ctx, e.store, name.Meta)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/secondhand-scheduler/secondhand/pkg/fanout"
 	"github.com/secondhand-scheduler/secondhand/pkg/job"
+	"github.com/secondhand-scheduler/secondhand/pkg/problem"
 	"github.com/secondhand-scheduler/secondhand/pkg/store"
 )
 
@@ -96,7 +97,7 @@ func (e *Engine) listing(ctx context.Context, q RunQuery) (*listing, error) {
 	}
 	if q.Cursor != "" {
 		if last, ok := parseRunID(job.RunID(q.Cursor)); !ok {
-			faults = append(faults, errCursor.At("cursor", nil))
+			faults = append(faults, problem.BadCursor.At("cursor", nil))
 		} else if last.compare(l.before) < 0 {
 			l.before = last
 		}

@@ -35,6 +35,9 @@ type Template struct {
 	Fix     string
 }
 
+// BadCursor is the problem of a paged list that is given a cursor it cannot read.
+var BadCursor = Template{Code: "cursor.invalid", Message: "the cursor is not one that this list gave out", Fix: "pass next_cursor unchanged, or leave it out to start again"}
+
 // Error is one problem. Code and Args are enough to word it in another language.
 type Error struct {
 	Kind    Kind   `json:"-"`

@@ -34,8 +34,5 @@ func (l Lease) Held() bool { return l.meta.Exists() }
 
 // Release frees the lock, unless another holder has taken it over.
 func (l Lease) Release(ctx context.Context, s Store) error {
-	if err := s.Delete(ctx, l.meta.Key, l.meta.Version); !errors.Is(err, ErrConflict) {
-		return err
-	}
-	return nil
+	return Remove(ctx, s, l.meta)
 }

@@ -88,6 +88,14 @@ func Create[T any](ctx context.Context, s Store, r *Record[T]) (created bool, er
 	return err == nil, err
 }
 
+// Remove deletes an item unless it has changed since it was read, which is no error.
+func Remove(ctx context.Context, s Store, m Meta) error {
+	if err := s.Delete(ctx, m.Key, m.Version); !errors.Is(err, ErrConflict) {
+		return err
+	}
+	return nil
+}
+
 // ErrUnchanged is returned by a change function that has nothing to write.
 var ErrUnchanged = errors.New("nothing to write")
 

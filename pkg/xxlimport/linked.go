@@ -15,7 +15,6 @@ import (
 )
 
 var (
-	errCursor    = problem.Template{Code: "cursor.invalid", Message: "the cursor is not one that this list gave out", Fix: "pass next_cursor unchanged, or leave it out to start again"}
 	errNotLinked = problem.Template{Kind: problem.NotFound, Code: "import.no_job", Message: "job {id} of the source is not here", Fix: "import it first"}
 )
 
@@ -23,7 +22,7 @@ var (
 func (im Importer) Links(ctx context.Context, cursor string, limit int) (job.Page[wire.ImportLink], error) {
 	page := job.Page[wire.ImportLink]{Items: []wire.ImportLink{}}
 	if _, err := strconv.ParseUint(cursor, 10, 31); cursor != "" && err != nil {
-		return page, errCursor.At("cursor", nil)
+		return page, problem.BadCursor.At("cursor", nil)
 	}
 	links := im.links("jobs")
 	for item, err := range links.Items(ctx, im.Store, store.Range{From: cursor, Limit: limit/links.Count + 2}) {
